@@ -5,27 +5,102 @@
 # %% auto #0
 __all__ = ["Lattice"]
 
-# %% ../../nbs/som/01_lattice.ipynb #2e268897
+# %% ../../nbs/som/01_lattice.ipynb #91691ef8
 from dataclasses import dataclass
+from itertools import product
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from ..base import check_choice, check_number
 
 
-# %% ../../nbs/som/01_lattice.ipynb #456d26da
+# %% ../../nbs/som/01_lattice.ipynb #e0ad3ee2
 @dataclass(frozen=True)
 class Lattice:
-    """A grid of `shape` (rows, columns) whose nodes are numbered row by row."""
+    """A grid of `shape` (rows, columns) whose nodes are numbered row by row.
+
+    `topology` is "rectangular" or "hexagonal" (odd rows shifted right). With `toroidal`, opposite
+    edges are joined.
+    """
 
     shape: tuple[int, int]
+    topology: str = "rectangular"
+    toroidal: bool = False
+
+    def __post_init__(self) -> None:
+        shape: Any = self.shape.tolist() if isinstance(self.shape, np.ndarray) else self.shape
+        if not isinstance(shape, tuple | list) or len(shape) != 2:
+            raise ValueError(
+                f"shape must be (rows, columns), or (1, nodes) for a chain; got {self.shape!r}"
+            )
+        for side in shape:
+            check_number("Each side of shape", side, 1, integer=True)
+        object.__setattr__(self, "shape", (int(shape[0]), int(shape[1])))
+        check_choice("topology", self.topology, ["rectangular", "hexagonal"])
+        check_choice("toroidal", self.toroidal, [False, True])
+        if self.hexagonal and self.toroidal and self.shape[0] % 2:
+            raise ValueError(f"A hexagonal torus needs an even number of rows; got {self.shape[0]}")
 
     @property
     def n_nodes(self) -> int:
         """The number of nodes."""
         return self.shape[0] * self.shape[1]
 
+    @property
+    def hexagonal(self) -> bool:
+        """Whether odd rows are shifted."""
+        return self.topology == "hexagonal"
+
+    @property
+    def row_height(self) -> float:
+        """The distance from one row to the next."""
+        return float(np.sqrt(0.75)) if self.hexagonal else 1.0
+
+    def places(self, nodes: ArrayLike | None = None) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The row and the column of each of `nodes` (by default, of all)."""
+        numbers = np.arange(self.n_nodes) if nodes is None else np.asarray(nodes)
+        return numbers // self.shape[1], numbers % self.shape[1]
+
+    def coordinates(self) -> NDArray[np.float64]:
+        """The (x, y) of every node in the plane, with y growing down the rows."""
+        row, column = self.places()
+        return np.column_stack([column + self.hexagonal * (row % 2) / 2, row * self.row_height])
+
+    def gaps(self, start: tuple[Any, Any], end: tuple[Any, Any]) -> tuple[Any, Any]:
+        """The rows down and the units across between (row, column) places, the short way round."""
+        shift = self.hexagonal * (end[0] % 2 - start[0] % 2) / 2
+        down, across = np.abs(end[0] - start[0]), np.abs(end[1] - start[1] + shift)
+        if self.toroidal:
+            down = np.minimum(down, np.abs(self.shape[0] - down))
+            across = np.minimum(across, np.abs(self.shape[1] - across))
+        return down, across
+
+    def between(
+        self, start: tuple[Any, Any], end: tuple[Any, Any], metric: str = "euclidean"
+    ) -> NDArray[np.float64]:
+        """The distance, "euclidean" or "chebyshev", between (row, column) places. It broadcasts."""
+        check_choice("metric", metric, ["euclidean", "chebyshev"])
+        down, across = self.gaps(start, end)
+        if metric == "chebyshev":
+            # Among hexagons, each step down also goes half a unit across.
+            return np.asarray(np.maximum(down, across + self.hexagonal * down / 2))
+        # 0.75 is exact where the square of `row_height` is not, so neighbours are at exactly 1.
+        return np.asarray(np.sqrt((0.75 if self.hexagonal else 1.0) * down**2 + across**2))
+
     def distances(self, node: int, metric: str = "euclidean") -> NDArray[np.float64]:
         """The distance on the lattice, "euclidean" or "chebyshev", from `node` to every node."""
-        places = np.indices(self.shape, dtype=np.float64).reshape(2, -1).T
-        order = {"euclidean": 2, "chebyshev": np.inf}[metric]
-        return np.asarray(np.linalg.norm(places - places[node], ord=order, axis=1))
+        return self.between(self.places(node), self.places(), metric)
+
+    def neighbours(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Every pair of adjacent nodes, once in each direction, as two arrays of indices."""
+        (rows, columns), (row, column) = self.shape, self.places()
+        pairs = []
+        for down, across in product([-1, 0, 1], repeat=2):
+            other = (row + down) % rows, (column + across) % columns
+            nodes = np.flatnonzero(self.between((row, column), other, "chebyshev") == 1)
+            pairs.append(nodes * self.n_nodes + (other[0] * columns + other[1])[nodes])
+        # On a small lattice, two directions can lead to one node.
+        first, second = np.divmod(np.unique(np.concatenate(pairs)), self.n_nodes)
+        return first, second
