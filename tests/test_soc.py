@@ -1,6 +1,9 @@
 import pickle
 import signal
+import subprocess
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium
 import numpy as np
@@ -177,6 +180,34 @@ def test_ctrl_c_leaves_an_agent_that_goes_on_exactly():
     assert_same(agent, clone(agent).learn(maze, n_steps=agent.n_steps_))
 
 
+def test_ctrl_c_while_numba_takes_in_the_generator_does_not_crash():
+    code = """if True:
+        import ctypes, signal
+        from somlearn import SOC, Maze
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        agent, cast = SOC().learn(Maze("G"), n_steps=1), ctypes.cast
+
+        def interrupted_cast(*arguments):  # Numba calls this to find the generator's functions
+            signal.raise_signal(signal.SIGINT)
+            return cast(*arguments)
+
+        ctypes.cast = interrupted_cast
+        try:
+            agent.learn(Maze("G"), n_steps=1)
+        except KeyboardInterrupt:
+            print(agent.n_steps_, signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+    """
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["1", "True"]
+
+
+def test_learning_works_outside_the_main_thread():
+    agent = SOC(random_state=0)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(agent.learn, Maze(SMALL), n_trials=50).result()
+    assert_same(agent, clone(agent).learn(Maze(SMALL), n_trials=50))
+
+
 def test_acting_is_frozen_and_reaches_the_goal():
     maze = Maze.empty_room()
     agent, twin = (SOC(random_state=0).learn(maze, n_trials=50_000) for _ in range(2))
@@ -197,6 +228,14 @@ def test_act_takes_a_best_action_of_an_inhabited_cell_within_the_action_space():
     agent = SOC(clip_genes=False, random_state=0).learn(maze, n_trials=20_000)
     assert agent.actions_.max() > 1
     assert all(agent.act(maze.reset(seed=seed)[0]) in maze.action_space for seed in range(50))
+
+
+def test_unclipped_genes_stay_finite():
+    wild = {"clip_genes": False, "restart_experience": False, "differential_weight": (2, 2)}
+    # An initial fitness above every reward keeps replacing the best, so the genes drift freely.
+    agent = SOC(**BUSY, **wild, initial_fitness=2000, random_state=0)
+    agent.learn(Maze("G"), n_steps=300_000)
+    assert np.abs(agent.actions_).max() == 1e100
 
 
 @pytest.mark.parametrize("name", SOC().get_params())

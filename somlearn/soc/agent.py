@@ -8,6 +8,7 @@ __all__ = [
     "LARGE",
     "LONGEST_STINT",
     "MAX_SLOTS",
+    "SHORTEST_STINT",
     "SOC",
     "STINT_SECONDS",
     "bare_maze",
@@ -19,17 +20,21 @@ __all__ = [
     "newborn",
     "number",
     "pair",
+    "run_undisturbed",
     "span",
     "stint",
     "whole",
 ]
 
-# %% ../../nbs/soc/06_agent.ipynb #a87573ee
+# %% ../../nbs/soc/06_agent.ipynb #b09d2482
 import copy
+import signal
+import threading
 import time
 from typing import Any, Self
 
 import gymnasium
+import numba
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -138,10 +143,29 @@ def bare_maze(env: Any) -> Maze:
     return env
 
 
-# %% ../../nbs/soc/06_agent.ipynb #c250a21f
+# %% ../../nbs/soc/06_agent.ipynb #a649b124
 COLUMNS = {"steps": np.int64, "reward": float, "population": np.int64, "microclassifiers": np.int64}
 STINT_SECONDS = 0.1
-LONGEST_STINT = 2**19
+SHORTEST_STINT, LONGEST_STINT = 2**8, 2**19  # in steps
+
+
+def run_undisturbed(*arguments: Any) -> tuple[int, float]:
+    """Call the compiled loop, and hold any Ctrl-C back until it returns.
+
+    Numba crashes the interpreter if the interrupt falls while it takes in a random generator.
+    """
+    if getattr(kernels.run, "signatures", None) == []:  # compiling is slow: leave it open to Ctrl-C
+        kernels.run.compile(tuple(map(numba.typeof, arguments)))
+    handler, held = signal.getsignal(signal.SIGINT), []
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        return kernels.run(*arguments)
+    try:
+        signal.signal(signal.SIGINT, lambda *caught: held.append(caught))
+        return kernels.run(*arguments)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])
 
 
 def newborn(settings: Settings, random_state: Any) -> dict[str, Any]:
@@ -164,7 +188,7 @@ def stint(
     if trial is None or trial["maze"] != text:
         trial = {"position": np.zeros(2), "steps": 0, "reward": 0.0}
     position, log = trial["position"].copy(), np.empty((min(n_steps, n_trials), len(COLUMNS)))
-    steps, reward = kernels.run(
+    steps, reward = run_undisturbed(
         state, settings, rng, maze._layout, position, trial["steps"], trial["reward"], n_steps, log
     )
     after = before | kernels.pack(state, settings) | {"_rng": rng, "_trial": None}
@@ -192,7 +216,7 @@ def best_actions(
     return np.asarray(agent.actions_[agent.members_[rows, columns, slots]].clip(-1, 1))
 
 
-# %% ../../nbs/soc/06_agent.ipynb #c372acc8
+# %% ../../nbs/soc/06_agent.ipynb #a590e69e
 class SOC(Model):
     """Self Organizing Classifiers: a map whose cells each evolve the actions for their place.
 
@@ -304,7 +328,7 @@ class SOC(Model):
         if (n_trials is None) == (n_steps is None):
             raise ValueError("Give learn either n_trials or n_steps")
         name, amount = ("n_trials", n_trials) if n_steps is None else ("n_steps", n_steps)
-        left, size = whole(name, amount, 1, LARGE), 4096
+        left, size = whole(name, amount, 1, LARGE), SHORTEST_STINT
         state = super()._state()
         if "n_steps_" in state:
             check_learnt(self)
@@ -316,7 +340,7 @@ class SOC(Model):
             state = stint(state, settings, maze, size if n_steps is None else min(size, left), left)
             self.__dict__.update(state)  # one operation, which Ctrl-C cannot split
             slow = time.perf_counter() - started > STINT_SECONDS
-            size = max(size // 2, 4096) if slow else min(size * 2, LONGEST_STINT)
+            size = max(size // 2, SHORTEST_STINT) if slow else min(size * 2, LONGEST_STINT)
         return self
 
     def act(self, observation: ArrayLike) -> NDArray[np.float64]:

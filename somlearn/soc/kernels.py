@@ -28,7 +28,7 @@ __all__ = [
     "winner",
 ]
 
-# %% ../../nbs/soc/05_kernels.ipynb #47901f53
+# %% ../../nbs/soc/05_kernels.ipynb #0013641d
 from typing import Any, NamedTuple
 
 import numba
@@ -38,7 +38,7 @@ from numpy.typing import NDArray
 from ..som.rule import gaussian
 from .evolution import between, pick, pick_three
 from .maze import Layout, jitable, move, place_at_random
-from .population import Settings
+from .population import HUGE, Settings
 
 # %% ../../nbs/soc/05_kernels.ipynb #4ea96ba1
 EMPTY = -1
@@ -212,7 +212,7 @@ def populate(state: State, settings: Settings, rng: np.random.Generator, cell: i
     state.counts[MICRO] += n_slots
 
 
-# %% ../../nbs/soc/05_kernels.ipynb #62cb9ce2
+# %% ../../nbs/soc/05_kernels.ipynb #87ce4877
 @jitable
 def reproduce(state: State, settings: Settings, rng: np.random.Generator, cell: int) -> int:
     """Write a child of differential evolution into the first free row, and return it."""
@@ -226,12 +226,12 @@ def reproduce(state: State, settings: Settings, rng: np.random.Generator, cell: 
     i, j, k = pick_three(rng, n_macro)
     a, b, c, child = roster[i], roster[j], roster[k], roster[n_macro]
     weight = between(rng, settings.differential_weight[0], settings.differential_weight[1])
-    certain = pick(rng, actions.shape[1])
+    certain, limit = pick(rng, actions.shape[1]), 1.0 if settings.clip_genes else HUGE
     for gene in range(actions.shape[1]):
         value = actions[target, gene]
         if rng.random() < settings.crossover_rate or gene == certain:
             value = actions[a, gene] + weight * (actions[b, gene] - actions[c, gene])
-        actions[child, gene] = min(max(value, -1.0), 1.0) if settings.clip_genes else value
+        actions[child, gene] = min(max(value, -limit), limit)
     return int(child)
 
 

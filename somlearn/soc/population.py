@@ -4,6 +4,7 @@
 
 # %% auto #0
 __all__ = [
+    "HUGE",
     "Cell",
     "Classifier",
     "Population",
@@ -133,7 +134,10 @@ def populate(population: Population, node: int) -> None:
         add(population, cells[node], random_classifier(population), None)
 
 
-# %% ../../nbs/soc/03_population.ipynb #aa9367e9
+# %% ../../nbs/soc/03_population.ipynb #d7367433
+HUGE = 1e100  # unclipped genes can grow exponentially, and must stay finite
+
+
 def reproduce(population: Population, cell: Cell) -> Classifier:
     """A child by differential evolution; a random one while there are too few donors."""
     settings, rng, everyone = population.settings, population.rng, population.classifiers
@@ -146,7 +150,8 @@ def reproduce(population: Population, cell: Cell) -> Classifier:
     donors = [everyone[i].action for i in pick_three(rng, len(everyone))]
     weight = between(rng, *settings.differential_weight)
     genes = offspring(target.action, donors, weight, settings.crossover_rate, rng)
-    return Classifier(genes.clip(-1, 1) if settings.clip_genes else genes)
+    limit = 1.0 if settings.clip_genes else HUGE
+    return Classifier(genes.clip(-limit, limit))
 
 
 def evolve(population: Population, cell: Cell) -> None:
