@@ -10,15 +10,28 @@ if TYPE_CHECKING:
     from .base import load
     from .continual import EWC, GEM, MLP, SOMLP
     from .soc import SOC, Maze
-    from .som import SOM
+    from .som import SOM, SOMClassifier, SOMRegressor
 
 __version__ = "0.1.0"
-__all__ = ["EWC", "GEM", "MLP", "SOC", "SOM", "SOMLP", "Maze", "load"]
+__all__ = [
+    "EWC",
+    "GEM",
+    "MLP",
+    "SOC",
+    "SOM",
+    "SOMLP",
+    "Maze",
+    "SOMClassifier",
+    "SOMRegressor",
+    "load",
+]
 
 # Imported on first use, so that `import somlearn` loads neither torch nor Numba.
 _HOMES = {
     "load": "base",
     "SOM": "som",
+    "SOMClassifier": "som",
+    "SOMRegressor": "som",
     "EWC": "continual",
     "GEM": "continual",
     "MLP": "continual",

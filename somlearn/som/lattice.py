@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..base import check_choice, check_number
 
 
-# %% ../../nbs/som/01_lattice.ipynb #e0ad3ee2
+# %% ../../nbs/som/01_lattice.ipynb #4ce989f9
 @dataclass(frozen=True)
 class Lattice:
     """A grid of `shape` (rows, columns) whose nodes are numbered row by row.
@@ -92,6 +92,15 @@ class Lattice:
     def distances(self, node: int, metric: str = "euclidean") -> NDArray[np.float64]:
         """The distance on the lattice, "euclidean" or "chebyshev", from `node` to every node."""
         return self.between(self.places(node), self.places(), metric)
+
+    def offsets(self) -> NDArray[np.float64]:
+        """The Euclidean distance to a place, by [parity of the starting row, down, across].
+
+        An offset of (0, 0) is in the middle. This holds every distance in 8 numbers a node.
+        """
+        rows, columns = self.shape
+        parity, down, across = np.ogrid[:2, 1 - rows : rows, 1 - columns : columns]
+        return self.between((parity, 0), (parity + down, across))
 
     def neighbours(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """Every pair of adjacent nodes, once in each direction, as two arrays of indices."""

@@ -1,0 +1,66 @@
+"""The benchmark's bookkeeping. No test here depends on how fast anything ran."""
+
+from dataclasses import asdict, replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from somlearn import SOM
+from somlearn.lab import som_benchmark as benchmark
+
+
+def test_a_run_in_its_own_process_is_judged_on_held_out_rows(tmp_path):
+    X = benchmark.blobs(1000)
+    run = benchmark.Run("batch", "toy", 5, benchmark.store(tmp_path, "toy", X, 5), epochs=10)
+    row = benchmark.measure(run, tmp_path)
+    som = SOM(shape=(5, 5), random_state=0).fit(X[:800])
+    assert row["quantization_error"] == pytest.approx(som.quantization_error(X[800:]))
+    assert row["topographic_error"] == pytest.approx(som.topographic_error(X[800:]))
+    assert row["samples_per_second"] > 0 and row["peak_megabytes"] >= 0
+
+
+def made_up(run, folder=None):
+    if run.library == "torchsom":
+        raise NameError("no kernel")
+    speed = {"somlearn": 100, "somoclu": 10, benchmark.BARE: 200}[run.library] * run.threads
+    errors = [1.0, 0.2] if run.library == "somlearn" else [0.9, 0.3]
+    errors = [np.nan] * 2 if run.task == "search" else errors
+    names = ["samples_per_second", "quantization_error", "topographic_error", "peak_megabytes"]
+    return asdict(run) | dict(zip(names, [speed, *errors, 5], strict=True))
+
+
+def test_targets_can_be_met_and_missed():
+    runs = benchmark.plan({"MNIST": 9000, "8 features": 9000, "mapped file": 10**7}, 1, ["somoclu"])
+    table = benchmark.targets(pd.DataFrame(map(made_up, runs))).set_index("target")
+    expected = {
+        "batch, MNIST: speed over somoclu's": (10, True),
+        "batch, 8 features: speed over somoclu's": (10, False),
+        "batch, MNIST: quantization error over somoclu's": (1 / 0.9, False),
+        "batch, MNIST: topographic error, against somoclu's": (0.2, True),
+        "batch, MNIST: speed over the bare product's": (0.5, False),
+        "batch, MNIST: 2 threads over one": (2, True),
+        "30,000 rows, 300 × 300: megabytes beyond the data": (5, True),
+    }
+    for name, (measured, met) in expected.items():
+        assert tuple(table.loc[name, ["measured", "met"]]) == (pytest.approx(measured), met)
+
+
+def test_peers_get_the_same_work_and_threads():
+    runs = benchmark.plan({"MNIST": 9000, "8 features": 10**6}, 3, benchmark.PEERS)
+    for run in runs:
+        if (run.library, run.task) != ("minisom", "batch"):
+            assert replace(run, library="somlearn") in runs
+        assert run.library == "somlearn" or run.threads == 3
+
+
+def test_missing_and_broken_peers_are_skipped_by_name(monkeypatch):
+    monkeypatch.setattr(benchmark, "measure", made_up)
+    monkeypatch.setattr(benchmark, "store", lambda folder, name, X, side: len(X))
+    monkeypatch.setattr(benchmark, "find_spec", lambda name: name != "minisom")
+    results = benchmark.benchmark_som()
+    assert set(results.library) == {"somlearn", "somoclu", benchmark.BARE}
+    text = benchmark.report(results)
+    assert "Skipped minisom: not installed" in text and "Skipped torchsom: failed" in text
+    with pytest.raises(ValueError, match="threads"):
+        benchmark.benchmark_som(threads=0)

@@ -1,0 +1,92 @@
+"""The map's plots show the map's numbers, in the right cells."""
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.colors import to_rgba
+from sklearn.datasets import load_iris
+from sklearn.exceptions import NotFittedError
+
+from somlearn import SOM
+from somlearn import som as api
+
+X, y = load_iris(return_X_y=True, as_frame=True)
+PLOTS = {
+    "plot_u_matrix": (),
+    "plot_hits": (X,),
+    "plot_labels": (X, y),
+    "plot_clusters": (2,),
+    "plot_components": (0,),
+    "plot_nodes": (np.arange(12),),
+    "plot_prototypes": (),
+    "plot_learning_curve": (),
+}
+
+
+@pytest.fixture(scope="module")
+def som():
+    return SOM(shape=(3, 4), topology="hexagonal").fit(X)
+
+
+def test_every_public_plot_is_tested():
+    assert set(PLOTS) == {name for name in api.__all__ if name.startswith("plot_")}
+
+
+@pytest.mark.parametrize("name", PLOTS)
+@pytest.mark.filterwarnings("error")
+def test_a_plot_is_labelled_and_touches_only_its_axes(som, name):
+    plot, (figure, ax) = getattr(api, name), plt.subplots()
+    before = dict(matplotlib.rcParams)
+    assert plot(som, *PLOTS[name], ax=ax) is ax
+    figure.canvas.draw()
+    assert ax.get_title() and ax.get_xlabel() and ax.get_ylabel()
+    assert ax.get_legend() or ax.child_axes[0].get_ylabel()
+    assert dict(matplotlib.rcParams) == before and len(plt.get_fignums()) == 1
+    with pytest.raises(NotFittedError):
+        plot(SOM(), *PLOTS[name])
+
+
+@pytest.mark.parametrize(("topology", "n_sides"), [("rectangular", 4), ("hexagonal", 6)])
+def test_cells_are_regular_and_in_their_places(topology, n_sides):
+    som = SOM(shape=(3, 4), topology=topology).fit(X)
+    ax = api.plot_u_matrix(som)
+    ax.figure.canvas.draw()
+    cells = ax.collections[0]
+    np.testing.assert_array_equal(cells.get_array(), som.u_matrix().ravel())
+    corners = cells.get_paths()[6].vertices
+    np.testing.assert_allclose(corners[:-1].mean(axis=0), [2.5 if n_sides == 6 else 2, 1])
+    sides = np.linalg.norm(np.diff(ax.transData.transform(corners), axis=0), axis=1)
+    np.testing.assert_allclose(sides, np.full(n_sides, sides[0]))
+
+
+def test_component_planes_go_by_name_or_number(som):
+    assert [ax.get_title() for ax in api.plot_components(som)] == list(X.columns)
+    ax = api.plot_components(som, "petal width (cm)")
+    np.testing.assert_array_equal(ax.collections[0].get_array(), som.weights_[..., 3].ravel())
+    with pytest.raises(ValueError, match="Did you mean 'petal width"):
+        api.plot_components(som, "petal widht")
+    with pytest.raises(ValueError, match="must hold 2 axes"):
+        api.plot_components(som, [0, 1], ax=ax)
+
+
+def test_a_cell_has_the_colour_of_its_commonest_label():
+    rows = [[0], [0], [0], [0], [0], [10]]
+    som = SOM(shape=(1, 3), init=[[0], [5], [10]], radius=0.01).fit(rows)
+    ax = api.plot_labels(som, rows, pd.Series(["a", "b", "b", None, None, "a"]))
+    legend = ax.get_legend()
+    colours = {
+        text.get_text(): patch.get_facecolor()
+        for text, patch in zip(legend.get_texts(), legend.get_patches(), strict=True)
+    }
+    expected = [colours["b"], to_rgba("white"), colours["a"]]
+    np.testing.assert_array_equal(ax.collections[0].get_facecolor(), expected)
+
+
+def test_prototypes_are_tiled_in_place():
+    som = SOM(shape=(2, 3)).fit(np.random.default_rng(0).normal(size=(50, 8)))
+    mosaic = api.plot_prototypes(som, (2, 4)).images[0].get_array()
+    np.testing.assert_allclose(mosaic[2:, 8:].ravel(), som.weights_[1, 2], rtol=1e-6)
+    with pytest.raises(ValueError, match="Give image_shape"):
+        api.plot_prototypes(som)
