@@ -4,8 +4,10 @@
 
 # %% auto #0
 __all__ = [
+    "DATA",
     "PROFILES",
     "RESERVED",
+    "Pin",
     "Profile",
     "Sections",
     "Settings",
@@ -14,17 +16,18 @@ __all__ = [
     "shipped",
 ]
 
-# %% ../../nbs/lab/01_settings.ipynb #46e84222
+# %% ../../nbs/lab/01_settings.ipynb #60d9b2cd
 import ast
 import configparser
 import os
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import somlearn
 
 from ..base import check_choice, check_number, suggestion
+from ..soc.agent import checked_settings
 from .runs import FIRST_VALIDATION_SEED
 
 
@@ -35,7 +38,20 @@ def shipped(name: str) -> Path:
     return (package / "shipped" if (package / "shipped").is_dir() else package.parent) / name
 
 
-# %% ../../nbs/lab/01_settings.ipynb #d4020e8f
+# %% ../../nbs/lab/01_settings.ipynb #ea6b1c19
+class Pin(NamedTuple):
+    """A data set, by its hash and its number of training images."""
+
+    sha256: str
+    n_images: int
+
+
+DATA = {
+    "full": Pin("25c98f992c005963b7428e1f38418b233c9b286cc403519287eb8063f0bcfe07", 60_000),
+    "sample": Pin("f5a353746b43ea792419e388dca98dc579b7ebf02f2592d2e8c1321caaf45ab8", 12_000),
+}
+
+# %% ../../nbs/lab/01_settings.ipynb #beccbba6
 PROFILES = ("smoke", "quick", "paper")
 
 
@@ -61,8 +77,8 @@ class Profile:
     soc_reading_seeds: int
 
     def __post_init__(self) -> None:
-        check_choice("data", self.data, ["full", "sample"])
-        n_images = 60_000 if self.data == "full" else 12_000
+        check_choice("data", self.data, DATA)
+        n_images = DATA[self.data].n_images
         most = {
             "seeds": FIRST_VALIDATION_SEED,
             "n_tasks": 256,
@@ -71,17 +87,17 @@ class Profile:
         }
         for name in (each.name for each in fields(self)[1:]):
             high = next((limit for end, limit in most.items() if name.endswith(end)), 10**7)
-            check_number(
-                name, getattr(self, name), 100 if name == "soc_trials" else 1, high, integer=True
-            )
+            low = {"soc_trials": 200, "n_tasks": 3, "map_side": 2}.get(name, 1)
+            check_number(name, getattr(self, name), low, high, integer=True)
 
 
 @dataclass(frozen=True)
 class Settings:
-    """One profile, and each method's hyperparameters by the name of its section."""
+    """One profile, each method's hyperparameters by the name of its section, and the data."""
 
     profile: Profile
     methods: dict[str, dict[str, Any]]
+    data: Pin
 
 
 # %% ../../nbs/lab/01_settings.ipynb #b95c34d2
@@ -121,7 +137,7 @@ def read_sections(path: Path) -> Sections:
     return sections
 
 
-# %% ../../nbs/lab/01_settings.ipynb #fa5166c9
+# %% ../../nbs/lab/01_settings.ipynb #2dfab1b3
 # What the profile, the experiment or the command line decides.
 RESERVED = {"hidden", "memory", "n_tasks", "schedule_samples", "device", "random_state"}
 
@@ -137,7 +153,9 @@ def _check_section(name: str, values: dict[str, Any]) -> None:
         if key not in known:
             raise ValueError(f"There is no setting {key!r}. {suggestion(key, known)}")
     made = kind(**values)
-    if kind is not Profile:
+    if name.startswith("soc"):
+        checked_settings(made)
+    elif kind is not Profile:
         made._check_settings()
 
 
@@ -162,4 +180,5 @@ def read_settings(profile: str = "quick", path: str | os.PathLike[str] | None = 
         except ValueError as error:
             raise ValueError(f"{source}, section [{name}]: {error}") from None
     methods = {name: values for name, values in sections.items() if not name.startswith("profile.")}
-    return Settings(Profile(**sections[f"profile.{profile}"]), methods)
+    chosen = Profile(**sections[f"profile.{profile}"])
+    return Settings(chosen, methods, DATA[chosen.data])

@@ -12,24 +12,48 @@ __all__ = [
     "maze_claims",
     "near",
     "population_claims",
+    "scale_note",
+    "summary",
     "variant_claims",
 ]
 
-# %% ../../nbs/lab/10_soc_claims.ipynb #38080bbe
+# %% ../../nbs/lab/10_soc_claims.ipynb #d023324b
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from .claims import Claim, spread, verdict
+from ..soc.maze import Maze, fewest_moves
+from .claims import Claim, spread, verdict, with_spread
 
-# %% ../../nbs/lab/10_soc_claims.ipynb #a5ab3216
+# %% ../../nbs/lab/10_soc_claims.ipynb #9a8b19d6
 TOLERANCE = 0.1
 GUIDES = {"Empty Room": 6.5, "One-Wall": 14.0}
 POPULATIONS = {"One-Wall": 1100.0, "Test A": 500.0, "Test B": 500.0}
 
 
 def at_scale(runs: pd.DataFrame) -> bool:
-    """Whether each experiment in `runs` is long enough, and has enough seeds, to test a claim."""
-    return bool(runs.n_trials.min() >= 200_000 and runs.experiment.value_counts().min() >= 20)
+    """Whether `runs` are long enough, and have enough seeds, to test a claim."""
+    return bool(runs.n_trials.min() >= 200_000 and runs.seed.nunique() >= 20)
+
+
+def scale_note(runs: pd.DataFrame) -> str:
+    """How large `runs` are, in words that say so if they are reduced."""
+    note = f"{runs.seed.nunique()} runs of {runs.n_trials.min():,} trials each."
+    return note if at_scale(runs) else f"Reduced: {note}"
+
+
+def summary(runs: pd.DataFrame) -> dict[str, Any]:
+    """The runs of one experiment or reading, as the cells of a table."""
+    reached = runs.trials_to_20_steps.dropna()
+    trials = with_spread(reached, 0) if len(reached) else "never"
+    return {
+        "final steps": with_spread(runs.final_steps, 2),
+        "final population": with_spread(runs.final_population, 0),
+        "trials to get under 20 steps": trials
+        + (f" ({len(reached)} did)" if 0 < len(reached) < len(runs) else ""),
+        "seeds": len(runs),
+    }
 
 
 def claim(
@@ -63,9 +87,10 @@ def near(values: pd.Series, target: float) -> bool:
     return bool(abs(values.mean() - target) <= TOLERANCE * target)
 
 
-# %% ../../nbs/lab/10_soc_claims.ipynb #2b3adfbe
-def maze_claims(runs: pd.DataFrame, moves: np.ndarray) -> list[Claim]:
-    """The claims about one maze. `moves` is the fewest moves from each square, top row first."""
+# %% ../../nbs/lab/10_soc_claims.ipynb #1c028c89
+def maze_claims(runs: pd.DataFrame, maze: Maze) -> list[Claim]:
+    """The claims about one maze."""
+    moves = fewest_moves(maze._layout.squares)[::-1]
     guide, steps = GUIDES[runs.experiment.iloc[0]], runs.final_steps
     rows, columns = np.nonzero(np.isfinite(moves) & (moves > 0))
     dx, dy = np.mean(runs.behaviour.tolist(), axis=0)[rows, columns].T

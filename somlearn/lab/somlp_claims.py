@@ -17,6 +17,7 @@ __all__ = [
     "learning_claims",
     "mask_claims",
     "memory_claims",
+    "scale_note",
     "statement",
     "table_claims",
 ]
@@ -28,7 +29,7 @@ import pandas as pd
 from .claims import Claim, spread, verdict
 from .somlp_plan import METHODS, STREAMS
 
-# %% ../../nbs/lab/09_somlp_claims.ipynb #65263892
+# %% ../../nbs/lab/09_somlp_claims.ipynb #7f8c5ce7
 # Table 1 as published: the average accuracy in percent, and its spread where one is given.
 PUBLISHED: dict[str, dict[str, tuple[float, float | None]]] = {
     "MLP": {"permuted": (29.0, 0.6), "rotated": (64.4, 0.4)},
@@ -48,6 +49,18 @@ def at_scale(runs: pd.DataFrame, samples_per_task: int = 60_000) -> bool:
     width = runs.units == np.where(runs.learner.isin(["SOMLP", "RandomMasks"]), 1600, 3200)
     size = (runs.n_tasks == 20) & (runs.samples_per_task >= samples_per_task) & runs.full_data
     return bool((width & size).all())
+
+
+def scale_note(runs: pd.DataFrame) -> str:
+    """How large `runs` are, in words that say so if they are smaller than the paper's."""
+    longest = runs.samples_per_task.max()
+    usual, shorter = runs[runs.samples_per_task == longest], runs[runs.samples_per_task < longest]
+    images = "MNIST images" if runs.full_data.all() else "images (not the full MNIST)"
+    units = " or ".join(f"{each:,}" for each in sorted(runs.units.unique()))
+    note = f"{runs.n_tasks.max()} tasks of {longest:,} {images}; {units} hidden units."
+    for (method, samples), _ in shorter.groupby(["method", "samples_per_task"]):
+        note += f" {method} is reduced to {samples:,} a task."
+    return note if at_scale(usual) else f"Reduced from the paper's scale: {note}"
 
 
 def cell(runs: pd.DataFrame, method: str, stream: str) -> pd.DataFrame:

@@ -4,7 +4,6 @@
 
 # %% auto #0
 __all__ = [
-    "DATA",
     "METHODS",
     "MLP_RATES",
     "PRINTED",
@@ -24,17 +23,7 @@ from typing import Any
 from .runs import FIRST_VALIDATION_SEED, Run
 from .settings import Settings
 
-# %% ../../nbs/lab/06_somlp_plan.ipynb #c02fca88
-DATA = {
-    "full": {
-        "sha256": "25c98f992c005963b7428e1f38418b233c9b286cc403519287eb8063f0bcfe07",
-        "images": 60_000,
-    },
-    "sample": {
-        "sha256": "f5a353746b43ea792419e388dca98dc579b7ebf02f2592d2e8c1321caaf45ab8",
-        "images": 12_000,
-    },
-}
+# %% ../../nbs/lab/06_somlp_plan.ipynb #25e7440b
 STREAMS = ("permuted", "rotated")
 # A row of Table 1: its section of settings.ini, and its memory.
 METHODS = {
@@ -62,13 +51,12 @@ def stream_runs(
 ) -> list[Run]:
     """The method of one section of the settings, with `changes`, on a stream, for each seed."""
     profile, learner = settings.profile, section.split("_")[0].upper()
-    data: Any = DATA[profile.data]
     samples = min(
-        samples or profile.samples_per_task, data["images"] * (5 if validation else 6) // 6
+        samples or profile.samples_per_task, settings.data.n_images * (5 if validation else 6) // 6
     )
     problem = {
         "stream": stream,
-        "data": data["sha256"],
+        "data": settings.data.sha256,
         "split": "validation" if validation else "test",
         "n_tasks": profile.n_tasks,
         "samples_per_task": samples,
@@ -134,7 +122,7 @@ def memory_sweep(settings: Settings) -> list[Run]:
     return runs
 
 
-# %% ../../nbs/lab/06_somlp_plan.ipynb #f3795892
+# %% ../../nbs/lab/06_somlp_plan.ipynb #6372d6c9
 PRINTED: dict[str, dict[str, Any]] = {
     "neighbourhood as printed": {"neighbourhood": "printed"},
     "decay compounds, as printed": {"compound_decay": True},
@@ -151,7 +139,7 @@ READINGS: dict[str, dict[str, Any]] = {
     "prototypes start at N(0, 1)": {"prototype_scale": 1},
     "schedule over pretraining alone": {"schedule_samples": "pretraining"},
 }
-MLP_RATES = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
+MLP_RATES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 
 
 def readings(settings: Settings) -> list[Run]:

@@ -114,7 +114,7 @@ class StreamWork:
         return round(float(accuracy), 6)
 
 
-# %% ../../nbs/lab/04_work.ipynb #52414bf6
+# %% ../../nbs/lab/04_work.ipynb #05150314
 class MazeWork:
     """An agent part of the way through its trials."""
 
@@ -145,6 +145,7 @@ class MazeWork:
         history = self.model.history_
         performance = history.steps.rolling(100).mean()
         shown = np.unique(np.linspace(0, len(history), 401).clip(100).astype(int))
+        early = np.unique(np.geomspace(1, len(history), 100).round().astype(int))
         last, under_20 = history.tail(len(history) // 100), np.flatnonzero(performance < 20)
 
         def listed(matrix: Any, digits: int) -> Any:
@@ -153,7 +154,8 @@ class MazeWork:
         return {
             "trials": shown.tolist(),
             "steps": performance[shown - 1].round(2).tolist(),
-            "population": history.population[shown - 1].tolist(),
+            "population_trials": early.tolist(),
+            "population": history.population[early - 1].tolist(),
             "final_steps": round(last.steps.mean(), 4),
             "final_population": round(last.population.mean(), 2),
             "peak_population": int(history.population.max()),
@@ -165,7 +167,7 @@ class MazeWork:
         }
 
 
-# %% ../../nbs/lab/04_work.ipynb #048605dd
+# %% ../../nbs/lab/04_work.ipynb #69379e13
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Compute on one thread, then put the counts back."""
@@ -178,7 +180,7 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Piece:
     """About `seconds` of work on a run. Calling it gives the run, and a record or checkpoint."""
 
