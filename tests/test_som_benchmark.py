@@ -49,9 +49,9 @@ def test_targets_can_be_met_and_missed():
 def test_peers_get_the_same_work_and_threads():
     runs = benchmark.plan({"MNIST": 9000, "8 features": 10**6}, 3, benchmark.PEERS)
     for run in runs:
-        if (run.library, run.task) != ("minisom", "batch"):
+        if run.library in benchmark.PEERS and (run.library, run.task) != ("minisom", "batch"):
             assert replace(run, library="somlearn") in runs
-        assert run.library == "somlearn" or run.threads == 3
+        assert run.library not in benchmark.PEERS or run.threads == 3
 
 
 def test_missing_and_broken_peers_are_skipped_by_name(monkeypatch):

@@ -352,3 +352,17 @@ def test_imports_stay_light():
         "from somlearn.som import *; print({'torch', 'matplotlib.pyplot'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\nset()\n"
+
+
+@pytest.mark.parametrize("kind", [SOMClassifier, SOMRegressor])
+@pytest.mark.parametrize("y", [["a", None], [1, np.nan], pd.Series([1, None], dtype="Int64")])
+def test_a_missing_target_is_refused(kind, y):
+    with pytest.raises(ValueError, match="y contains NaN"):
+        kind().fit([[0], [1]], y)
+
+
+@both_methods
+def test_a_torus_learns_two_angles_without_a_tear(method):
+    angles = np.random.default_rng(0).uniform(0, 2 * np.pi, (2000, 2))
+    X = np.hstack([np.cos(angles), np.sin(angles)])
+    assert SOM(toroidal=True, method=method, random_state=0).fit(X).topographic_error(X) < 0.02

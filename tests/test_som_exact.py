@@ -292,3 +292,10 @@ def test_shuffling_deals_every_row_once(n_rows, size, seed):
     blocks = list(shuffled(n_rows, size, np.random.default_rng(seed)))
     assert all(0 < len(block) <= size for block in blocks)
     np.testing.assert_array_equal(np.sort(np.concatenate(blocks)), np.arange(n_rows))
+
+
+@pytest.mark.parametrize("make", SEARCHES, ids=["numba", "torch"])
+def test_a_row_that_lacks_the_only_deciding_feature_goes_to_the_first_node(make):
+    search = make(np.array([[0.0, 5], [1, 5], [2, 5]]), True)
+    nodes, distances = search(np.array([[np.nan, 7], [1.9, np.nan]]))
+    assert nodes.ravel().tolist() == [0, 2] and distances.ravel() == pytest.approx([2, 0.1])

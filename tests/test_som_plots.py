@@ -87,6 +87,6 @@ def test_a_cell_has_the_colour_of_its_commonest_label():
 def test_prototypes_are_tiled_in_place():
     som = SOM(shape=(2, 3)).fit(np.random.default_rng(0).normal(size=(50, 8)))
     mosaic = api.plot_prototypes(som, (2, 4)).images[0].get_array()
-    np.testing.assert_allclose(mosaic[2:, 8:].ravel(), som.weights_[1, 2], rtol=1e-6)
+    np.testing.assert_allclose(mosaic[3:5, 10:14].ravel(), som.weights_[1, 2], rtol=1e-6)
     with pytest.raises(ValueError, match="Give image_shape"):
         api.plot_prototypes(som)

@@ -44,7 +44,7 @@ from ..som import SOM
 Table = NDArray[np.float32]
 
 
-# %% ../../nbs/lab/21_som_benchmark.ipynb #a6081f57
+# %% ../../nbs/lab/21_som_benchmark.ipynb #2d8e97ed
 @dataclass(frozen=True)
 class Run:
     """`task` ("batch", "online" or "search") on `rows` of `data`, with a `side` × `side` map."""
@@ -72,7 +72,7 @@ def _product(run: Run, X: Table, weights: Table) -> Callable[[], Any]:
     W = weights.reshape(-1, X.shape[1])
     out = np.empty((4096, len(W)), dtype=np.float32)
     blocks = np.split(X, range(len(out), len(X), len(out)))
-    return lambda: [np.matmul(block, W.T, out=out[: len(block)]) for block in blocks]
+    return lambda: len([np.matmul(block, W.T, out=out[: len(block)]) for block in blocks])
 
 
 def _minisom(run: Run, X: Table, weights: Table) -> Callable[[], Any]:
@@ -154,7 +154,7 @@ PEERS = {"minisom": _minisom, "somoclu": _somoclu, "torchsom": _torchsom}
 LIBRARIES = {"somlearn": _somlearn, BARE: _product, **PEERS}
 
 
-# %% ../../nbs/lab/21_som_benchmark.ipynb #68711463
+# %% ../../nbs/lab/21_som_benchmark.ipynb #bdbad773
 def _held(process: psutil.Process) -> int:
     memory = process.memory_info()
     return int(memory.rss - getattr(memory, "shared", 0))
@@ -169,7 +169,7 @@ def _timed(run: Run, folder: Path) -> dict[str, Any]:
     work = prepare(run, X, weights)
     held, began = _held(psutil.Process()), time.time()
     times: list[float] = []
-    while sum(times) < 2 and len(times) < 5:
+    while sum(times) < 3 and len(times) < 10:
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
@@ -221,7 +221,7 @@ def blobs(n_rows: int) -> Table:
     return np.asarray(X / X[:100_000].std(axis=0))
 
 
-# %% ../../nbs/lab/21_som_benchmark.ipynb #89b42707
+# %% ../../nbs/lab/21_som_benchmark.ipynb #ba921dbd
 def plan(sizes: dict[str, int], threads: int, peers: Collection[str]) -> list[Run]:
     """The runs, for tables that have `sizes` rows to train on."""
     runs = []
@@ -239,10 +239,9 @@ def plan(sizes: dict[str, int], threads: int, peers: Collection[str]) -> list[Ru
                 replace(whole, rows=min(batch // 10, whole.rows), epochs=1, library="minisom")
             )
         search = replace(whole, task="search", epochs=1)
-        runs += [
-            replace(run, threads=count) for run in (whole, search) for count in (1, max(threads, 2))
-        ]
-        runs.append(replace(search, library=BARE))
+        for count in (threads, 1 if threads > 1 else 2):
+            runs += [replace(run, threads=count) for run in (whole, search)]
+            runs += [replace(search, threads=count, library=BARE)] if data == "MNIST" else []
     if "mapped file" in sizes:
         mapped = Run("batch", "mapped file", 20, sizes["mapped file"], 10, threads=threads)
         runs += [

@@ -143,7 +143,7 @@ def search_on(device: Any) -> Callable[[Floats, bool], Search]:
     return partial(TorchSearch, device=check_device(device))
 
 
-# %% ../../nbs/som/11_estimator.ipynb #efb22153
+# %% ../../nbs/som/11_estimator.ipynb #93f6c6d1
 class BaseSOM(Model):
     """The settings, training and diagnostics of `SOM`, `SOMClassifier` and `SOMRegressor`."""
 
@@ -310,10 +310,10 @@ class BaseSOM(Model):
         return Schedule(int(self.schedule_length or self.schedule_length_), radii, rates)
 
     def _start(self, rows: Rows, lattice: Lattice, length: int, rng: np.random.Generator) -> None:
-        # Training holds about a dozen float64 arrays as large as the weights, and some per node.
+        # Training holds up to nine float64 arrays as large as the weights, and some per node.
         what = f"A {lattice.shape[0]:,} × {lattice.shape[1]:,} map of {rows.n_features:,} features"
         check_memory(
-            what, lattice.n_nodes * (96 * rows.n_features + 1000), "Choose a smaller shape."
+            what, lattice.n_nodes * (72 * rows.n_features + 1000), "Choose a smaller shape."
         )
         with one_blas_thread():
             typical = typical_row(rows)
@@ -373,7 +373,7 @@ class BaseSOM(Model):
         return rows
 
 
-# %% ../../nbs/som/11_estimator.ipynb #fc350b87
+# %% ../../nbs/som/11_estimator.ipynb #ec381d8a
 class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseSOM):
     """A self-organizing map: a grid of prototypes that lies, in order, over the rows of a table.
 
@@ -415,7 +415,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseSOM):
         """Train a new map on the rows of `X`. `y` is ignored.
 
         In batch training a sample weight counts a row that many times. Online, it multiplies the
-        row's learning rate, relative to the mean weight.
+        row's learning rate, relative to the mean weight, which is not the same as repeating it.
         """
         with all_or_nothing(self):
             self._train(X, sample_weight, chunk=False)

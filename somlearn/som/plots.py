@@ -18,13 +18,15 @@ __all__ = [
     "plot_u_matrix",
 ]
 
-# %% ../../nbs/som/13_plots.ipynb #e1d42215
+# %% ../../nbs/som/13_plots.ipynb #6e6b9ead
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
@@ -38,7 +40,7 @@ if TYPE_CHECKING:
     from somlearn.som.estimator import BaseSOM
 
 
-# %% ../../nbs/som/13_plots.ipynb #ddda0793
+# %% ../../nbs/som/13_plots.ipynb #c9453666
 def _centres(lattice: Lattice) -> NDArray[np.float64]:
     return np.asarray(lattice.coordinates() / np.array([1, lattice.row_height]))
 
@@ -66,8 +68,12 @@ def _cells(ax: Axes, lattice: Lattice, title: str, **style: Any) -> PolyCollecti
 
 
 def _colour_bar(ax: Axes, drawn: Any, label: str, **style: Any) -> None:
-    # As an inset, the bar is as tall as the map, whatever the map's shape.
-    ax.figure.colorbar(drawn, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label=label, **style)
+    # An inset follows the map's own height. A flat map, such as a chain, needs a taller bar.
+    height = (
+        max(0.4 / (ax.get_data_ratio() * aspect), 1) if (aspect := ax.get_aspect()) != "auto" else 1
+    )
+    bar = ax.inset_axes((1.03, (1 - height) / 2, 0.04, height))
+    ax.figure.colorbar(drawn, cax=bar, label=label, **style)
 
 
 def draw_nodes(
@@ -96,22 +102,26 @@ def draw_u_matrix(weights: NDArray[Any], lattice: Lattice, ax: Axes | None = Non
     return draw_nodes(heights, lattice, "U-matrix", "mean distance to neighbours", ax, "Greys")
 
 
-# %% ../../nbs/som/13_plots.ipynb #987c526f
+# %% ../../nbs/som/13_plots.ipynb #97f99e77
 def draw_classes(
     codes: NDArray[Any], names: list[str], lattice: Lattice, title: str, ax: Axes | None = None
 ) -> Axes:
     """Colour each node by its code, an index into `names`. A code of -1 is a node with no rows."""
     palette = [colour for name, colour in PALETTE.items() if name != "black"]
-    colours = [palette[code % len(palette)] for code in range(len(names))] + ["white"]
+    turns = np.arange(len(names)) // len(palette)
+    written = turns.any() and (max(lattice.shape) <= 20 or turns.max() > 2)
+    # Writing needs pale cells, and each turn through the palette is paler again.
+    strengths = (0.7 if written else 1) / 2.5 ** (turns % 3)
+    colours = [*map(to_rgba, cycle(palette), strengths), to_rgba("white")]
     ax = axes(ax, (5.5, 4))
     _cells(ax, lattice, title, facecolors=[colours[code] for code in codes.ravel()])
     keys = list(zip(names, colours, strict=False))
-    if len(names) > len(palette):
+    if written:
         keys = []
         for (x, y), code in zip(_centres(lattice), codes.ravel(), strict=True):
             if code >= 0:
                 ax.text(x, y, names[code], ha="center", va="center", fontsize="x-small")
-    keys += [("no rows", "white")] if (codes < 0).any() else []
+    keys += [("no rows", colours[-1])] if (codes < 0).any() else []
     if keys:
         patches = [Patch(facecolor=colour, edgecolor="grey") for _, colour in keys]
         ax.legend(
@@ -137,17 +147,21 @@ def draw_prototypes(
         raise ValueError(
             f"{n_features} features do not make a {height} × {width} image. Give image_shape."
         )
-    (rows, columns), shift = lattice.shape, width // 2 * lattice.hexagonal
+    tiles = weights.astype(np.float32).reshape(*lattice.shape, height, width)
+    tiles = np.pad(tiles, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=np.nan)  # A gutter.
+    rows, columns, height, width = tiles.shape
+    shift = width // 2 * lattice.hexagonal
     mosaic = np.full((rows * height, columns * width + shift), np.nan, dtype=np.float32)
-    for row, images in enumerate(weights.reshape(rows, columns, height, width)):
+    for row, images in enumerate(tiles):
         left = row % 2 * shift
         mosaic[row * height : (row + 1) * height, left : left + columns * width] = np.hstack(
             [*images]
         )
     ax = axes(ax, (5.5, 4.6))
     extent = (-0.5, mosaic.shape[1] / width - 0.5, rows - 0.5, -0.5)
-    _colour_bar(ax, ax.imshow(mosaic, cmap="Greys", extent=extent, origin="upper"), "weight")
+    image = ax.imshow(mosaic, cmap="Greys", extent=extent, origin="upper")
     _frame(ax, lattice, "Prototypes", height / width)
+    _colour_bar(ax, image, "weight")
     return ax
 
 

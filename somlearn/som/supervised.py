@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ["SOMClassifier", "SOMRegressor", "node_means"]
 
-# %% ../../nbs/som/12_supervised.ipynb #87bd6d8e
+# %% ../../nbs/som/12_supervised.ipynb #9d98d096
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
@@ -19,7 +20,7 @@ from .rows import Floats
 from .search import Search
 
 
-# %% ../../nbs/som/12_supervised.ipynb #f8595721
+# %% ../../nbs/som/12_supervised.ipynb #51e0c574
 def node_means(totals: NDArray[Any], counts: NDArray[Any], weights: Floats) -> Floats:
     """Each node's `totals` over its count; for an empty node, those of the nearest full one."""
     source, full = np.arange(len(counts)), np.flatnonzero(counts)
@@ -31,6 +32,8 @@ def node_means(totals: NDArray[Any], counts: NDArray[Any], weights: Floats) -> F
 def _check_targets(X: Any, y: Any, dtype: Any) -> NDArray[Any]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None")
+    if np.any(pd.isna(np.asarray(y))):
+        raise ValueError("Input y contains NaN or None. Drop the rows that have no target.")
     targets = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
     check_consistent_length(X, targets)
     return np.asarray(targets)

@@ -79,7 +79,7 @@ def reported(distances: Floats, unit: bool) -> Floats:
     return distances**2 / 2 if unit else distances
 
 
-# %% ../../nbs/som/09_training.ipynb #daee26bd
+# %% ../../nbs/som/09_training.ipynb #034712b3
 @dataclass
 class Trainer:
     """Runs either rule over `rows`, and advances `progress`. `on_rows` hears of each block."""
@@ -98,6 +98,8 @@ class Trainer:
         rows, progress = self.rows, self.progress
         sums = np.zeros(weights.shape)
         counts = np.zeros((len(weights), rows.n_features if rows.skip_missing else 1))
+        if not keep:
+            progress.sums = progress.counts = 0.0  # Frees them for the search.
         weight_and_error = np.zeros(2)
 
         def collect(which: slice, block: Floats, found: tuple[Indices, Floats]) -> None:
