@@ -6,6 +6,8 @@ The names in `__all__`, here and in each subpackage, are public. Deeper modules 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from . import soc as soc  # registers the mazes with Gymnasium
+
 if TYPE_CHECKING:
     from .base import load
     from .continual import EWC, GEM, MLP, SOMLP

@@ -12,3 +12,18 @@ settings.load_profile("seeded")
 def close_figures():
     yield
     plt.close("all")
+
+
+@pytest.fixture(scope="session")
+def digits():
+    from somlearn.continual import mnist
+
+    return mnist(sample=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def single_thread():
+    """The models here are tiny, and threads would only wait for each other."""
+    import torch
+
+    torch.set_num_threads(1)

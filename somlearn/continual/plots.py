@@ -99,7 +99,7 @@ def _map_axes(ax: Axes, title: str) -> Axes:
     return ax
 
 
-# %% ../../nbs/continual/14_plots.ipynb #2f6b00ce
+# %% ../../nbs/continual/14_plots.ipynb #0c820619
 STYLES = {
     "MLP": ("grey", "x"),
     "EWC": ("green", "s"),
@@ -159,7 +159,9 @@ def legend_below(figure: Figure) -> None:
     """Replace the legends of panels that show the same methods with one, under the figure."""
     figure.legend(
         *figure.axes[0].get_legend_handles_labels(),
-        loc="outside lower center",
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=figure.transFigure,
         ncols=4,
         frameon=False,
         fontsize="small",

@@ -27,7 +27,7 @@ from .runs import Run
 from .scheduler import compute
 from .settings import DATA, Pin, Settings, read_settings, shipped
 
-# %% ../../nbs/lab/12_lab.ipynb #bf5f53b4
+# %% ../../nbs/lab/12_lab.ipynb #b095a8dc
 EXPERIMENTS: dict[str, Callable[[Settings], list[Run]]] = {
     "somlp": lambda settings: somlp_plan.table1(settings) + somlp_plan.memory_sweep(settings),
     "soc": soc_plan.experiments,
@@ -35,6 +35,7 @@ EXPERIMENTS: dict[str, Callable[[Settings], list[Run]]] = {
         somlp_plan.readings(settings) + somlp_plan.controls(settings)
     ),
     "soc_readings": soc_plan.readings,
+    "avalanche": lambda settings: [],  # it only shows shipped records
 }
 
 

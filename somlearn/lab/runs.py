@@ -11,8 +11,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-# %% ../../nbs/lab/02_runs.ipynb #58ad141d
-REVISIONS = {"MLP": 1, "EWC": 1, "GEM": 1, "SOMLP": 1, "RandomMasks": 1, "SOC": 1}
+# %% ../../nbs/lab/02_runs.ipynb #517f00a8
+REVISIONS = {"MLP": 1, "EWC": 1, "GEM": 1, "SOMLP": 1, "RandomMasks": 1, "SOC": 1, "Avalanche": 1}
 FIRST_VALIDATION_SEED = 100  # reported runs use seeds under it; settings are chosen on the others
 
 

@@ -51,7 +51,7 @@ DATA = {
     "sample": Pin("f5a353746b43ea792419e388dca98dc579b7ebf02f2592d2e8c1321caaf45ab8", 12_000),
 }
 
-# %% ../../nbs/lab/01_settings.ipynb #beccbba6
+# %% ../../nbs/lab/01_settings.ipynb #031ea505
 PROFILES = ("smoke", "quick", "paper")
 
 
@@ -66,6 +66,7 @@ class Profile:
     hidden: int
     map_side: int
     seeds: int
+    ewc_seeds: int
     gem_low_seeds: int
     gem_high_seeds: int
     gem_high_samples_per_task: int

@@ -82,14 +82,15 @@ def stream_runs(
     return [Run(learner, values, problem, first + i, labels) for i in range(n_seeds)]
 
 
-# %% ../../nbs/lab/06_somlp_plan.ipynb #2784c167
+# %% ../../nbs/lab/06_somlp_plan.ipynb #3c86834b
 SWEEP = {"ewc": (8, 64, 512, 5120), "gem": (256, 320, 1280, 5120), "somlp_m": (0,)}
 
 
 def table1(settings: Settings) -> list[Run]:
     """Seven methods on two streams."""
     profile, runs = settings.profile, []
-    seeds = {"GEM-Low Mem": profile.gem_low_seeds, "GEM-High Mem": profile.gem_high_seeds}
+    seeds = dict.fromkeys(["EWC-Low Mem", "EWC-High Mem"], profile.ewc_seeds)
+    seeds |= {"GEM-Low Mem": profile.gem_low_seeds, "GEM-High Mem": profile.gem_high_seeds}
     for method, (section, memory) in METHODS.items():
         samples = profile.gem_high_samples_per_task if method == "GEM-High Mem" else None
         for stream in STREAMS:
@@ -122,7 +123,7 @@ def memory_sweep(settings: Settings) -> list[Run]:
     return runs
 
 
-# %% ../../nbs/lab/06_somlp_plan.ipynb #6372d6c9
+# %% ../../nbs/lab/06_somlp_plan.ipynb #d66e92d1
 PRINTED: dict[str, dict[str, Any]] = {
     "neighbourhood as printed": {"neighbourhood": "printed"},
     "decay compounds, as printed": {"compound_decay": True},
@@ -139,7 +140,7 @@ READINGS: dict[str, dict[str, Any]] = {
     "prototypes start at N(0, 1)": {"prototype_scale": 1},
     "schedule over pretraining alone": {"schedule_samples": "pretraining"},
 }
-MLP_RATES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+MLP_RATES = (0.00003, 0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 
 
 def readings(settings: Settings) -> list[Run]:

@@ -1,0 +1,55 @@
+# Every target installs what it needs into .venv, at the versions in constraints.txt.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+RUN := "$(BIN)"
+EXPERIMENTS := $(basename $(notdir $(wildcard nbs/experiments/*.ipynb)))
+
+.PHONY: reproduce test lab lint drift sync figures avalanche
+
+reproduce: $(VENV)/has-base  ## both papers, reduced, into results/quick
+	$(RUN)/somlearn reproduce --profile quick
+
+test: lint drift  ## everything that CI checks
+	$(RUN)/pytest
+	OMP_NUM_THREADS=1 $(RUN)/nbdev-test --n-workers 2
+	$(RUN)/somlearn reproduce $(EXPERIMENTS) --profile smoke --recompute
+
+lab: $(VENV)/has-lab  ## read and run the notebooks
+	$(RUN)/jupyter lab nbs
+
+lint: $(VENV)/has-dev
+	$(RUN)/ruff check
+	$(RUN)/ruff format --check
+	$(RUN)/mypy
+
+# Numba's cache misses a change to a kernel in another module, so it goes too.
+define SYNC
+find somlearn -name '*.nb[ic]' -delete && \
+ruff format -q nbs && nbdev-clean && nbdev-export && \
+ruff check -q --fix-only --select I,RUF022 somlearn && ruff format -q somlearn
+endef
+
+sync: $(VENV)/has-dev  ## export the notebooks to the package
+	$(SYNC)
+
+# Export afresh in a copy, and require the very same package.
+drift: $(VENV)/has-dev
+	@copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && cp -R pyproject.toml nbs somlearn "$$copy" && \
+	(cd "$$copy" && find somlearn -name '*.py' ! -name __init__.py -delete && $(SYNC)) && \
+	diff -ru -x __pycache__ -x _modidx.py somlearn "$$copy/somlearn" || \
+	{ echo "somlearn/ is not what nbs/ exports. Edit the notebook, then run: make sync"; exit 1; }
+
+figures: $(VENV)/has-base  ## redraw figures/, computing any record that it lacks
+	$(RUN)/somlearn reproduce $(EXPERIMENTS) --profile paper --out figures
+
+avalanche:  ## compute the comparison with Avalanche again, in an environment of its own (6 GB)
+	$(PYTHON) -m venv $(VENV)/avalanche
+	$(VENV)/avalanche/bin/pip install -q -e . avalanche-lib==0.6.0 quadprog
+	$(VENV)/avalanche/bin/python -c "from somlearn.lab.avalanche import compare; compare('figures/records')"
+
+$(VENV)/has-%: pyproject.toml constraints.txt
+	test -x $(RUN)/pip || $(PYTHON) -m venv $(VENV)
+	$(RUN)/pip install -q -c constraints.txt -e ".$(if $(filter base,$*),,[$*])"
+	touch $@

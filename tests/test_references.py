@@ -1,0 +1,60 @@
+"""Results do not change unnoticed, and agree with Avalanche's.
+
+After a change that is meant to alter results, raise the learner's revision in `lab/02_runs`, and run
+`python tests/test_references.py` to write `references.json` again.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from somlearn.continual import evaluate, mnist
+from somlearn.lab import avalanche
+from somlearn.lab.records import Records
+from somlearn.lab.runs import REVISIONS, Run
+from somlearn.lab.settings import shipped
+from somlearn.lab.work import MazeWork, StreamWork
+
+REFERENCES = Path(__file__).with_name("references.json")
+STREAM = {"split": "test", "n_tasks": 3, "samples_per_task": 200, "test_samples": 10}
+RUNS = [
+    Run("MLP", {"hidden": 32}, STREAM | {"stream": "rotated"}, 0),
+    Run("EWC", {"hidden": 32}, STREAM | {"stream": "permuted"}, 0),
+    Run("GEM", {"hidden": 32}, STREAM | {"stream": "rotated"}, 0),
+    Run("SOMLP", {"shape": (8, 8)}, STREAM | {"stream": "permuted", "pretraining": "all tasks"}, 0),
+    Run("RandomMasks", {"hidden": 200}, STREAM | {"stream": "permuted"}, 0),
+    Run("SOC", {}, {"maze": "one_wall", "rules": {}, "n_trials": 200}, 0),
+]
+
+
+def reference(run):
+    work = MazeWork(run) if run.learner == "SOC" else StreamWork(run, mnist(sample=True), "cpu")
+    while work.done < 1:
+        work.advance()
+    learnt = work.model.history_.sum() if run.learner == "SOC" else work.model._weights[2]
+    return {
+        "revision": REVISIONS[run.learner],
+        "learnt": [round(float(each), 6) for each in learnt],
+    }
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: run.learner)
+def test_a_result_changes_only_with_its_revision(run):
+    expected, found = json.loads(REFERENCES.read_text())[run.learner], reference(run)
+    assert found["revision"] == expected["revision"], "Write references.json again"
+    assert np.allclose(found["learnt"], expected["learnt"], rtol=0, atol=1e-4), "Raise the revision"
+
+
+@pytest.mark.parametrize("run", [run for run in avalanche.COMPARISONS if run.settings["aligned"]])
+def test_our_baselines_score_what_avalanche_did(run):
+    theirs = Records(shipped("figures/records")).read(run)["results"]["avalanche"]["accuracy"]
+    ours = evaluate(avalanche.our_learner(run), avalanche.stream_of(run), test_samples=1)
+    assert np.allclose(ours.accuracy[-1], theirs, atol=0.01)
+
+
+if __name__ == "__main__":
+    REFERENCES.write_text(
+        json.dumps({run.learner: reference(run) for run in RUNS}, indent=1) + "\n"
+    )
