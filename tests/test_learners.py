@@ -21,7 +21,7 @@ LEARNERS = [
 ]
 VARIANTS = [
     MLP(hidden=33, batch_size=7),
-    EWC(hidden=40, memory=150, fisher="per_sample", strength=10),
+    EWC(hidden=40, memory=150, fisher="per_sample", strength=1),
     GEM(hidden=40, memory=64, n_tasks=4, strength=0),
     GEM(hidden=70, memory=1600, n_tasks=4, batch_size=40),
     SOMLP(shape=(5, 7), training_mask="sample", loss="mean", batch_size=7),

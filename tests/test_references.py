@@ -1,7 +1,7 @@
 """Results do not change unnoticed, and agree with Avalanche's.
 
-After a change that is meant to alter results, raise the learner's revision in `lab/02_runs`, and run
-`python tests/test_references.py` to write `references.json` again.
+After a change that is meant to alter results, raise the learner's revision in `lab/02_runs`, and
+run `python tests/test_references.py` to write `references.json` again.
 """
 
 import json

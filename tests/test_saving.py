@@ -17,7 +17,7 @@ y = (X[:, 0] > 0.5).astype(int)
 
 
 def carry_on(model):
-    """What `model` does after some more learning. `saved/*/expected.json` holds it for each file."""
+    """What `model` does after more learning. `saved/*/expected.json` holds it for each file."""
     if isinstance(model, SOC):
         return model.learn(Maze.one_wall(), n_steps=50).fitness_.sum(axis=-1)
     if type(model).__name__.startswith("SOM") and not hasattr(model, "pretrain"):

@@ -21,7 +21,8 @@ from .sparse import Floats, kernel
 def mask(distances: Floats, width: float, scaling: str, cutoff: float) -> Floats:
     """Γ, from the distances of inputs (rows) to prototypes (columns)."""
     if scaling == "peak":
-        distances = distances - distances.min(axis=-1, keepdims=True)
+        with np.errstate(invalid="ignore"):  # after an overflow; the learner names the cause
+            distances = distances - distances.min(axis=-1, keepdims=True)
     gates: Floats = np.exp(distances * np.float32(-1 / width))
     gates *= gates >= max(cutoff, 1e-15)  # what is smaller moves no weight, and slows the processor
     return gates

@@ -49,12 +49,19 @@ def list_experiments(out: str | None, settings: str | None) -> None:
         print(f"{name:16}" + "".join(f"{cell:26}" for cell in cells).rstrip())
 
 
-def benchmark(what: str, data: str | None) -> None:
-    """Print the speed of the learners beside their plain forms."""
+def benchmark(what: str, data: str | None, threads: int, large: bool) -> None:
+    """Print the speed of the learners beside their plain forms, or of the SOM beside its peers."""
     from somlearn.continual import mnist
     from somlearn.lab.benchmark import benchmark_learners
+    from somlearn.lab.som_benchmark import benchmark_som, report
 
-    print(benchmark_learners(mnist(data, sample=not data)).to_string(index=False))
+    if what != "som" and (large or threads != 1):
+        raise ValueError("--threads and --large are options of `benchmark som`")
+    images = mnist(data, sample=not data)
+    if what == "som":
+        print(report(benchmark_som(images.X_train, threads, large=large, verbose=True)))
+    else:
+        print(benchmark_learners(images).to_string(index=False))
 
 
 # %% ../../nbs/lab/14_cli.ipynb #d8a91efc
@@ -95,7 +102,10 @@ def parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser("benchmark", parents=[images], help="measure speed and memory")
     command.set_defaults(command=benchmark)
-    command.add_argument("what", nargs="?", default="learners", choices=["learners", "som"])
+    option = command.add_argument
+    option("what", nargs="?", default="learners", choices=["learners", "som"])
+    option("--threads", type=int, default=1, metavar="N", help="som: threads for every library")
+    option("--large", action="store_true", help="som: add 10 million rows, and a 300 × 300 map")
     return top
 
 

@@ -10,10 +10,13 @@ import signal
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.metadata import version
 from typing import Any
 
 from joblib import Parallel, delayed, parallel_config
 from tqdm import tqdm
+
+import somlearn
 
 from ..continual.data import Dataset
 from .records import Records
@@ -44,6 +47,11 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator[None]:
             client.wait_for_workers(1, timeout=60)
         except TimeoutError:
             raise OSError(f"The Dask scheduler at {scheduler} has no workers") from None
+        # joblib would wait for ever for a worker that cannot load its piece.
+        if set(client.run(version, "somlearn", on_error="return").values()) != {
+            somlearn.__version__
+        }:
+            raise ValueError(f"Every Dask worker needs somlearn {somlearn.__version__} installed")
         # The data is sent with each piece on purpose: data left on a worker is lost with it.
         warnings.filterwarnings("ignore", "Sending large graph")
         # With one job, joblib would compute here instead.

@@ -180,7 +180,7 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)  # joblib hashes what it sends to Dask
 class Piece:
     """About `seconds` of work on a run. Calling it gives the run, and a record or checkpoint."""
 
