@@ -10,7 +10,7 @@ from . import soc as soc  # registers the mazes with Gymnasium
 
 if TYPE_CHECKING:
     from .base import load
-    from .continual import EWC, GEM, MLP, SOMLP
+    from .continual import EWC, GEM, MLP, SOMLP, ExperienceReplay, SubspaceMap
     from .soc import SOC, Maze
     from .som import SOM, SOMClassifier, SOMRegressor
 
@@ -22,9 +22,11 @@ __all__ = [
     "SOC",
     "SOM",
     "SOMLP",
+    "ExperienceReplay",
     "Maze",
     "SOMClassifier",
     "SOMRegressor",
+    "SubspaceMap",
     "load",
 ]
 
@@ -38,6 +40,8 @@ _HOMES = {
     "GEM": "continual",
     "MLP": "continual",
     "SOMLP": "continual",
+    "ExperienceReplay": "continual",
+    "SubspaceMap": "continual",
     "SOC": "soc",
     "Maze": "soc",
 }

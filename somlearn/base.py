@@ -6,6 +6,7 @@
 __all__ = [
     "FORMAT",
     "Model",
+    "all_or_nothing",
     "check_choice",
     "check_number",
     "describe",
@@ -26,7 +27,8 @@ import math
 import numbers
 import os
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -85,6 +87,18 @@ def generator(random_state: Any) -> np.random.Generator:
     if random_state is not None:
         check_number("random_state", random_state, 0, integer=True)
     return np.random.default_rng(random_state)
+
+
+# %% ../nbs/00_base.ipynb #57333872
+@contextmanager
+def all_or_nothing(model: object) -> Iterator[None]:
+    """Put the attributes of `model` back as they were if the block fails."""
+    before = dict(vars(model))
+    try:
+        yield
+    except BaseException:
+        model.__dict__ = before
+        raise
 
 
 # %% ../nbs/00_base.ipynb #864744f9

@@ -6,23 +6,33 @@
 __all__ = ["LARGEST_CHUNK", "Evaluation", "Result", "evaluate"]
 
 # %% ../../nbs/continual/03_evaluation.ipynb #051a5eee
+import inspect
 import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
+from torch.utils.data import Dataset
 
 from ..base import check_number
-from .streams import Samples, Stream
+from ..som.drawing import PALETTE, axes
+from .streams import Stream
 
 
 # %% ../../nbs/continual/03_evaluation.ipynb #5d30b55a
 @dataclass(frozen=True, eq=False)
 class Result:
-    """`accuracy[i, j]` is from 0 to 1: after task i, on task j. It is NaN where j > i."""
+    """`accuracy[i, j]` is from 0 to 1: after stretch i, on task j. It is NaN until j has come.
+
+    A stretch is a task, unless tasks return. `last_task` is the task of the last stretch.
+    """
 
     accuracy: NDArray[np.float64]
+    last_task: int = -1
 
     @property
     def average_accuracy(self) -> float:
@@ -37,8 +47,45 @@ class Result:
     @property
     def forgetting(self) -> float:
         """The best accuracy less the final one, averaged over all tasks but the last."""
-        lost = (np.nanmax(self.accuracy, axis=0) - self.accuracy[-1])[:-1]
+        lost = np.delete(np.nanmax(self.accuracy, axis=0) - self.accuracy[-1], self.last_task)
         return float(lost.mean()) if len(lost) else 0.0
+
+    def to_frame(self) -> pd.DataFrame:
+        """The accuracy matrix, numbered from 1, with each row's average. It has `to_latex`."""
+        rows, columns = (
+            pd.RangeIndex(1, n + 1, name=name)
+            for n, name in zip(self.accuracy.shape, [f"after {self._stretch}", "task"], strict=True)
+        )
+        return pd.DataFrame(self.accuracy, rows, columns).assign(
+            average=self.accuracy_during_learning
+        )
+
+    def plot(self, ax: Axes | None = None, **line: Any) -> Axes:
+        """Draw the accuracy during learning. `line`, such as `label=`, goes to `ax.plot`."""
+        style = {"marker": "o", "markersize": 4} | ({} if ax else {"color": PALETTE["blue"]})
+        ax = axes(ax, size=(5, 3))
+        ax.plot(100 * self.to_frame().average, **style | line)
+        ax.set(
+            xlabel=f"after {self._stretch}", ylabel="average accuracy (%)", title="The tasks so far"
+        )
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        if "label" in line:
+            ax.legend()
+        return ax
+
+    def plot_matrix(self, ax: Axes | None = None) -> Axes:
+        """Draw the accuracy matrix."""
+        ax, (rows, columns) = axes(ax, size=(4, 3)), self.accuracy.shape
+        extent = (0.5, columns + 0.5, rows + 0.5, 0.5)
+        image = ax.imshow(100 * self.accuracy, "cividis", aspect="auto", extent=extent)
+        ax.figure.colorbar(image, label="accuracy (%)")
+        ax.set(xlabel="tested on task", ylabel=f"after {self._stretch}", title="Accuracy matrix")
+        ax.locator_params(integer=True)
+        return ax
+
+    @property
+    def _stretch(self) -> str:
+        return "task" if len(self.accuracy) == self.accuracy.shape[1] else "stretch"
 
     def __repr__(self) -> str:
         average, forgetting = self.average_accuracy, self.forgetting
@@ -54,16 +101,30 @@ class Evaluation:
 
     def __init__(self, learner: Any, stream: Stream, test_samples: int | None = None) -> None:
         self.learner, self.stream, self.test_samples = learner, stream, test_samples
-        lengths = [len(stream[i]) for i in range(len(stream))]
-        self.ends = np.cumsum(lengths)
-        self.position = 0
-        self.accuracy = np.full((len(stream), len(stream)), np.nan)
+        self.ends, self.taken = stream.ends, np.zeros(len(stream), np.int64)
+        self.accuracy = np.full((len(self.ends), len(stream)), np.nan)
         self.needs_task = getattr(learner, "needs_task", False)
-        size = LARGEST_CHUNK if self.needs_task else math.gcd(LARGEST_CHUNK, *lengths)
+        taken = inspect.signature(learner.partial_fit).parameters.values()
+        takes_classes = any(
+            each.name == "classes" or each.kind == each.VAR_KEYWORD for each in taken
+        )
+        self.told: dict[str, Any] = {"classes": stream.classes} if takes_classes else {}
+        size = LARGEST_CHUNK if self.needs_task else math.gcd(LARGEST_CHUNK, *self.ends)
         batch_size = getattr(learner, "batch_size", None)
         if not isinstance(batch_size, int | np.integer) or batch_size < 1:
             batch_size = 10
         self.chunk = int(math.ceil(size / batch_size) * batch_size)
+
+    @property
+    def position(self) -> int:
+        """The number of samples learnt."""
+        return int(self.taken.sum())
+
+    @position.setter
+    def position(self, stop: int) -> None:
+        start = self.position if stop >= self.position else 0
+        passed = np.bincount(self.stream.sample_tasks[start:stop], minlength=len(self.taken))
+        self.taken = passed + (self.taken if start else 0)
 
     @property
     def finished(self) -> bool:
@@ -71,47 +132,43 @@ class Evaluation:
         return bool(self.position == self.ends[-1])
 
     def advance(self) -> None:
-        """Learn one chunk, then test after each task that ended in it."""
-        task = int(np.searchsorted(self.ends, self.position, side="right"))
-        stop = int(min(self.position + self.chunk, self.ends[task if self.needs_task else -1]))
-        told = {"task": task} if self.needs_task else {}
-        self.learner.partial_fit(*self._samples(stop), classes=self.stream.classes, **told)
+        """Learn one chunk, then test after each stretch that ended in it."""
+        stream, now = self.stream, int(np.searchsorted(self.ends, self.position, side="right"))
+        stop = int(min(self.position + self.chunk, self.ends[now if self.needs_task else -1]))
+        told = self.told | ({"task": int(stream.stretch_tasks[now])} if self.needs_task else {})
+        self.learner.partial_fit(*stream._next(self.taken, stop), **told)
         self.position = stop
-        for i in range(task, int(np.searchsorted(self.ends, stop, side="right"))):
-            n_samples = None if i == len(self.stream) - 1 else self.test_samples
-            self.accuracy[i, : i + 1] = [self.test(j, n_samples) for j in range(i + 1)]
+        for i in range(now, int(np.searchsorted(self.ends, stop, side="right"))):
+            last = i == len(self.ends) - 1
+            for task in range(len(stream)) if last else set(stream.stretch_tasks[: i + 1].tolist()):
+                self.accuracy[i, task] = self.test(task, None if last else self.test_samples)
 
     def test(self, task: int, n_samples: int | None = None) -> float:
         """The learner's accuracy on one task, now."""
         X, y = self.stream[task].test(n_samples)
         # Only the control with a mask per known task is ever told which task it is tested on.
         told = {"task": task} if getattr(self.learner, "_is_oracle", False) else {}
-        return float(np.mean(self.learner.predict(X, **told) == y))
-
-    def _samples(self, stop: int) -> Samples:
-        pieces = [
-            self.stream[i].train(max(self.position - start, 0), stop - start)
-            for i, (start, end) in enumerate(zip([0, *self.ends], self.ends, strict=False))
-            if start < stop and self.position < end
-        ]
-        X, y = zip(*pieces, strict=True)
-        return np.concatenate(X), np.concatenate(y)
+        return float(np.mean(np.asarray(self.learner.predict(self.stream._named(X), **told)) == y))
 
 
 # %% ../../nbs/continual/03_evaluation.ipynb #bdd67a3e
 def evaluate(
     learner: Any,
-    stream: Stream,
+    stream: Any,
     *,
     pretrain: ArrayLike | None = None,
     test_samples: int | None = None,
 ) -> Result:
     """Train `learner` in place on `stream`, and test it after each task on the tasks so far.
 
-    `learner` needs `partial_fit(X, y, classes=)` and `predict(X)`. `pretrain` is unlabelled data
-    for its `pretrain` method. `test_samples` shortens every test but the last. The result has
-    `accuracy`, `average_accuracy`, `forgetting` and `accuracy_during_learning`.
+    `learner` needs `partial_fit(X, y)` and `predict(X)`; it is given `classes=` if it takes them.
+    `stream` is a `Stream`, a list for `Stream.from_tasks`, or one torch `Dataset`. `pretrain` is
+    unlabelled data for the learner's `pretrain` method. `test_samples` shortens every test but the
+    last. The result has `accuracy`, `average_accuracy`, `forgetting`, `accuracy_during_learning`,
+    `to_frame()`, `plot()` and `plot_matrix()`.
     """
+    if not isinstance(stream, Stream):
+        stream = Stream.from_tasks([stream] if isinstance(stream, Dataset) else stream)
     if test_samples is not None:
         check_number("test_samples", test_samples, 1, integer=True)
     for method in ["partial_fit", "predict"] + ["pretrain"] * (pretrain is not None):
@@ -122,4 +179,4 @@ def evaluate(
         learner.pretrain(pretrain)
     while not evaluation.finished:
         evaluation.advance()
-    return Result(evaluation.accuracy)
+    return Result(evaluation.accuracy, int(stream.stretch_tasks[-1]))

@@ -15,9 +15,6 @@ __all__ = [
 ]
 
 # %% ../../nbs/continual/06_mlp.ipynb #f4501bf8
-import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +26,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 from torch import Tensor
 
-from ..base import Model, check_choice, check_number, generator
+from ..base import Model, all_or_nothing, check_choice, check_number, generator
 from .network import Weights, batches, initial_weights, product, with_one
 from .sparse import fast_descend, plain_descend
 
@@ -69,8 +66,8 @@ def as_arrays(weights: Weights) -> Arrays:
 class Learner(ClassifierMixin, Model):
     """A classifier with one hidden layer that learns from a stream.
 
-    A subclass overrides `_learn`. It may rebind the draft's attributes, but never change in place
-    what they hold, since the draft shares that with the model.
+    A subclass overrides `_learn`. It may rebind attributes, but never change in place what they
+    hold, so that a call that fails can be undone.
     """
 
     needs_task = False
@@ -90,26 +87,27 @@ class Learner(ClassifierMixin, Model):
         `classes` lists every label that will come, and is needed on the first call only. `task`
         is a number or name for the current task; only learners with `needs_task` read it.
         """
-        with self._draft() as draft:
-            inputs, labels = draft._validated(X, y)
+        self._check_settings()
+        with all_or_nothing(self):
+            inputs, labels = self._validated(X, y)
             check_classification_targets(labels)
-            if not hasattr(draft, "classes_"):
-                draft._start(classes)
+            if not hasattr(self, "classes_"):
+                self._start(classes)
             elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
                 raise ValueError(
                     f"classes must stay {self.classes_.tolist()}, as in the first call"
                 )
-            if unknown := set(labels.tolist()) - set(draft.classes_.tolist()):
+            if unknown := set(labels.tolist()) - set(self.classes_.tolist()):
                 raise ValueError(f"y has labels that are not in classes: {sorted(unknown)[:10]}")
             if self.needs_task and not isinstance(task, int | np.integer | str):
                 raise ValueError(f"{type(self).__name__} needs task=, a whole number or a name")
             device = choose_device(self.device)
-            weights = Weights(*(torch.tensor(each, device=device) for each in draft._weights))
-            targets = torch.tensor(np.searchsorted(draft.classes_, labels), device=device)
-            draft._learn(weights, with_one(inputs, device), targets, task)
+            weights = Weights(*(torch.tensor(each, device=device) for each in self._weights))
+            targets = torch.tensor(np.searchsorted(self.classes_, labels), device=device)
+            self._learn(weights, with_one(inputs, device), targets, task)
             if not all(each.sum().isfinite() for each in weights):
                 raise FloatingPointError("The weights diverged. Lower learning_rate, or scale X.")
-            draft._weights = as_arrays(weights)
+            self._weights = as_arrays(weights)
         return self
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -143,7 +141,7 @@ class Learner(ClassifierMixin, Model):
 
     def _descend(self, weights: Weights, X: Tensor, y: Tensor, **options: Any) -> None:
         descend = fast_descend if self.algorithm == "fast" and X.is_cpu else plain_descend
-        descend(weights, X, y, self.learning_rate, self.batch_size, **options)
+        descend(weights, X, y, self.learning_rate, **{"batch_size": self.batch_size} | options)
 
     def _logits(self, X: ArrayLike, gates: Any = None) -> Tensor:
         """`gates`, if given, maps some of the rows to their gates."""
@@ -185,13 +183,6 @@ class Learner(ClassifierMixin, Model):
         sizes = self.n_features_in_, self._n_units(), len(self.classes_)
         check_size(sizes[1] * (sizes[0] + sizes[2]))
         self._weights = as_arrays(initial_weights(*sizes, generator(self.random_state)))
-
-    @contextmanager
-    def _draft(self) -> Iterator[Self]:
-        self._check_settings()
-        draft = copy.copy(self)
-        yield draft
-        self.__dict__ = draft.__dict__
 
 
 # %% ../../nbs/continual/06_mlp.ipynb #c88a277c

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
-from ..base import check_choice, check_number, generator
+from ..base import all_or_nothing, check_choice, check_number, generator
 from ..som.lattice import Lattice
 from .gating import NEIGHBOURHOODS, decayed, map_step, mask
 from .mlp import Learner, check_size
@@ -93,10 +93,11 @@ class SOMLP(Learner):
 
     def pretrain(self, X: ArrayLike) -> Self:
         """Train the map alone on the unlabelled rows of `X`, in order."""
-        with self._draft() as draft:
-            inputs = draft._validated(X)
-            for block in draft._blocks(len(inputs)):
-                draft._organize(inputs[block])
+        self._check_settings()
+        with all_or_nothing(self):
+            inputs = self._validated(X)
+            for block in self._blocks(len(inputs)):
+                self._organize(inputs[block])
         return self
 
     def gates(self, X: ArrayLike) -> Floats:
@@ -126,11 +127,7 @@ class SOMLP(Learner):
     def _organize(self, X: Floats, per_sample: bool = False) -> Floats:
         """Algorithm 1 on each batch. Returns the distances that each batch, or sample, met."""
         if not hasattr(self, "prototypes_"):
-            check_size(2 * self._n_units() * X.shape[1])
-            # A generator of its own: the map starts the same with and without pretraining.
-            random = generator(self.random_state).spawn(1)[0]
-            start = random.normal(0, self.prototype_scale, (*self.shape, X.shape[1]))
-            self.prototypes_, self.n_samples_seen_ = start.astype(np.float32), 0
+            self.prototypes_, self.n_samples_seen_ = self._first_map(X.shape[1]), 0
         self.prototypes_ = torch.tensor(self.prototypes_).numpy()
         lattice, prototypes = Lattice(self.prototypes_.shape[:2]), self._prototypes()
         n_steps, met = self.schedule_samples / self.batch_size, []
@@ -155,6 +152,12 @@ class SOMLP(Learner):
         if not prototypes.sum().isfinite():
             raise FloatingPointError("The map diverged. Lower map_rate, or change neighbourhood.")
         return np.concatenate(met)
+
+    def _first_map(self, n_features: int) -> Floats:
+        check_size(2 * self._n_units() * n_features)
+        # A generator of its own: the map starts the same with and without pretraining.
+        random = generator(self.random_state).spawn(1)[0]
+        return random.normal(0, self.prototype_scale, (*self.shape, n_features)).astype(np.float32)
 
     def _prototypes(self) -> Tensor:
         return torch.as_tensor(self.prototypes_).flatten(0, 1)

@@ -7,7 +7,6 @@ __all__ = [
     "NEIGHBOURHOODS",
     "SOM",
     "BaseSOM",
-    "all_or_nothing",
     "check_sample_weight",
     "check_settings",
     "read_table",
@@ -15,8 +14,8 @@ __all__ = [
 ]
 
 # %% ../../nbs/som/11_estimator.ipynb #da417798
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -42,7 +41,7 @@ from somlearn.som.rows import (
     unit_length,
 )
 
-from ..base import Model, check_choice, check_number, generator
+from ..base import Model, all_or_nothing, check_choice, check_number, generator
 from . import quality
 from .lattice import Lattice
 from .rule import bubble, gaussian
@@ -52,17 +51,6 @@ from .training import Progress, Schedule, Trainer, reported
 
 # %% ../../nbs/som/11_estimator.ipynb #a14a11a9
 NEIGHBOURHOODS = {"gaussian": gaussian, "bubble": bubble}
-
-
-@contextmanager
-def all_or_nothing(model: object) -> Iterator[None]:
-    """Put the attributes of `model` back as they were if the block fails."""
-    before = dict(vars(model))
-    try:
-        yield
-    except BaseException:
-        model.__dict__ = before
-        raise
 
 
 def check_settings(som: Any) -> None:

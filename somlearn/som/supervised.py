@@ -15,7 +15,8 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
-from .estimator import BaseSOM, all_or_nothing
+from ..base import all_or_nothing
+from .estimator import BaseSOM
 from .rows import Floats
 from .search import Search
 
