@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from somlearn.continual import MLP, evaluate, permuted, rotated
+from somlearn.continual import MLP, evaluate, fading, joint, permuted, returning, rotated, split
 
 
 class Spy:
@@ -71,6 +71,25 @@ def test_a_learner_that_needs_the_task_gets_it_and_only_the_last_test_is_whole(d
     ]
     assert spy.tests == [50] * 3 + [2000] * 3
     assert result.average_accuracy == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("order", [fading, returning, joint])
+@given(length=st.integers(3, 70), seed=st.integers(0, 99))
+def test_another_order_has_the_same_samples_and_a_row_per_stretch(digits, order, length, seed):
+    sharp, spy = permuted(digits, n_tasks=3, samples_per_task=length, random_state=0), Spy()
+    stream = order(sharp, random_state=seed)
+    accuracy = evaluate(spy, stream, test_samples=1).accuracy
+    X = np.concatenate([call[0] for call in spy.calls])
+    for i, task in enumerate(sharp):
+        assert np.array_equal(X[stream.sample_tasks == i], task.train()[0])
+    assert accuracy.shape == ({fading: 3, returning: 9, joint: 1}[order], 3)
+    assert not np.isnan(accuracy[-1]).any() and np.isnan(accuracy[:-1][:1, 1:]).all()
+
+
+def test_split_tests_each_task_on_its_own_classes(digits):
+    stream = split(digits, classes_per_task=4, samples_per_task=3000)
+    assert [len(task) for task in stream] == [3000, 3000, 2400]
+    assert set(stream[2].test()[1]) == set(stream[2].train()[1]) == {8, 9}
 
 
 def test_unlabelled_is_the_start_of_every_task(digits):

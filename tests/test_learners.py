@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from somlearn import EWC, GEM, MLP, SOMLP, load
+from somlearn import EWC, GEM, MLP, SOMLP, ExperienceReplay, load
 from somlearn.continual import evaluate, permuted, rotated
 
 LEARNERS = [
@@ -18,6 +18,7 @@ LEARNERS = [
     EWC(hidden=40),
     GEM(hidden=40, memory=64, n_tasks=4),
     SOMLP(shape=(8, 10), schedule_samples=5000, decay=2, learning_rate=0.03),
+    ExperienceReplay(hidden=40, memory=25),
 ]
 VARIANTS = [
     MLP(hidden=33, batch_size=7),

@@ -13,9 +13,10 @@ import pytest
 from somlearn.continual import evaluate, mnist
 from somlearn.lab import avalanche
 from somlearn.lab.records import Records
-from somlearn.lab.runs import REVISIONS, Run
+from somlearn.lab.runs import Run
 from somlearn.lab.settings import shipped
-from somlearn.lab.work import MazeWork, StreamWork
+from somlearn.lab.work import start_work
+from somlearn.soc.agent import ADAPTIVE
 
 REFERENCES = Path(__file__).with_name("references.json")
 STREAM = {"split": "test", "n_tasks": 3, "samples_per_task": 200, "test_samples": 10}
@@ -25,26 +26,33 @@ RUNS = [
     Run("GEM", {"hidden": 32}, STREAM | {"stream": "rotated"}, 0),
     Run("SOMLP", {"shape": (8, 8)}, STREAM | {"stream": "permuted", "pretraining": "all tasks"}, 0),
     Run("RandomMasks", {"hidden": 200}, STREAM | {"stream": "permuted"}, 0),
+    Run("ExperienceReplay", {"hidden": 32}, STREAM | {"stream": "split"}, 0),
+    Run("StreamingLDA", {}, STREAM | {"stream": "rotated", "order": "returning"}, 0),
+    Run("SubspaceMap", {"node_size": 10}, STREAM | {"stream": "rotated", "order": "fading"}, 0),
+    Run("QLearning", {}, {"maze": "one_wall", "steps": [10_000]}, 0),
+    Run("SOC", ADAPTIVE, {"maze": "random", "maze_seed": 100, "steps": [100_000]}, 0),
     Run("SOC", {}, {"maze": "one_wall", "rules": {}, "n_trials": 200}, 0),
 ]
 
 
 def reference(run):
-    work = MazeWork(run) if run.learner == "SOC" else StreamWork(run, mnist(sample=True), "cpu")
+    work = start_work(run, mnist(sample=True), "cpu")
     while work.done < 1:
         work.advance()
-    learnt = work.model.history_.sum() if run.learner == "SOC" else work.model._weights[2]
-    return {
-        "revision": REVISIONS[run.learner],
-        "learnt": [round(float(each), 6) for each in learnt],
-    }
+    if hasattr(work.model, "_weights"):
+        learnt = work.model._weights[2]
+    elif "stream" in run.problem:
+        learnt = work.evaluation.accuracy[-1] / 100  # a few rows may fall the other way
+    else:
+        learnt = work.results().get("scores") or work.model.history_.sum()
+    return [round(float(each), 6) for each in learnt]
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: run.learner)
 def test_a_result_changes_only_with_its_revision(run):
-    expected, found = json.loads(REFERENCES.read_text())[run.learner], reference(run)
-    assert found["revision"] == expected["revision"], "Write references.json again"
-    assert np.allclose(found["learnt"], expected["learnt"], rtol=0, atol=1e-4), "Raise the revision"
+    expected = json.loads(REFERENCES.read_text())
+    assert run.name in expected, "The name holds the revision: write references.json again"
+    assert np.allclose(reference(run), expected[run.name], rtol=0, atol=1e-4), "Raise the revision"
 
 
 @pytest.mark.parametrize("run", [run for run in avalanche.COMPARISONS if run.settings["aligned"]])
@@ -55,6 +63,4 @@ def test_our_baselines_score_what_avalanche_did(run):
 
 
 if __name__ == "__main__":
-    REFERENCES.write_text(
-        json.dumps({run.learner: reference(run) for run in RUNS}, indent=1) + "\n"
-    )
+    REFERENCES.write_text(json.dumps({run.name: reference(run) for run in RUNS}, indent=1) + "\n")

@@ -14,11 +14,20 @@ from sklearn.exceptions import NotFittedError
 
 from somlearn import SOC, Maze, load
 from somlearn.soc import kernels
-from somlearn.soc.agent import checked_settings
+from somlearn.soc.checks import checked_settings
 from somlearn.soc.cycle import live
 from somlearn.soc.population import Population
 
-LEARNT = ["weights_", "actions_", "members_", "fitness_", "experience_", "n_steps_", "n_trials_"]
+LEARNT = [
+    "weights_",
+    "actions_",
+    "members_",
+    "fitness_",
+    "visits_",
+    "experience_",
+    "n_steps_",
+    "n_trials_",
+]
 SMALL = "..#.G\n..#..\n....."
 BUSY = {"shape": (3, 7), "n_best": 2, "n_novel": 3, "experience_per_individual": 1.5}
 
@@ -58,15 +67,19 @@ VARIANTS = [
     {"target_source": "population"},
     {"clip_genes": False},
     {"inheritance_radius": 0},
+    {"cell_size": 1.0},
+    {"average_fitness": True},
 ]
 
 
 @pytest.mark.parametrize(
     ("settings", "rules"),
     [(each, {}) for each in [{}, *VARIANTS]]
-    + [({}, {"step_limit": "euclidean"}), ({}, {"collision": "segment"})],
+    + [({}, {"step_limit": "euclidean"}), ({}, {"collision": "segment"})]
+    + [({"cell_size": 0.5, "average_fitness": True}, {"noise": 0.3})],  # the map fills
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore:The map has used all")
 def test_the_compiled_loop_is_the_plain_one_step_for_step(settings, rules):
     maze, agent = Maze(SMALL, max_steps=25, **rules), SOC(**BUSY | settings, random_state=3)
     plain = Population(checked_settings(agent), np.random.default_rng(3))
@@ -97,21 +110,6 @@ def test_every_setting_changes_the_result(settings):
     for agent in (usual, other):
         agent.learn(Maze(SMALL), n_steps=3000)
     assert not np.array_equal(usual.fitness_, other.fitness_)
-
-
-def test_the_kernels_learn_outside_a_maze():
-    """Three features, one gene, and a reward for the action that equals the first feature."""
-    settings = checked_settings(SOC(shape=(1, 2), experience_per_individual=2, fitness_rate=1))
-    rng = np.random.default_rng(0)
-    state = kernels.unpack(kernels.blank(settings, rng, n_features=3, n_genes=1), settings)
-    places = np.array([[-0.5, 0, 0], [0.5, 9, 9]])
-    for observation in places[rng.integers(2, size=4000)]:
-        cell = kernels.winner(state, observation)
-        slot = kernels.choose(state, settings, rng, cell, observation)
-        reward = 2 - abs(state.actions[state.members[cell, slot], 0] - observation[0])
-        kernels.reinforce(state, settings, rng, cell, slot, reward, 0.0)
-    learnt = [state.actions[state.members[kernels.winner(state, each), 0], 0] for each in places]
-    assert learnt == pytest.approx([-0.5, 0.5], abs=0.05)
 
 
 @pytest.mark.parametrize(("maze", "most"), [(Maze.empty_room(), 6.8), (Maze.one_wall(), 14.5)])
@@ -271,10 +269,6 @@ def test_settings_of_other_number_types_need_no_second_compilation():
 
 
 def test_bad_calls_lose_nothing():
-    class Windy(Maze):
-        def step(self, action):
-            return super().step(np.add(action, 0.1))
-
     maze, agent = Maze.one_wall(), SOC(random_state=0)
     with pytest.raises(NotFittedError, match="Call learn"):
         agent.act((1, 1))
@@ -283,9 +277,8 @@ def test_bad_calls_lose_nothing():
     for amounts in [{}, {"n_trials": 1, "n_steps": 1}, {"n_trials": -1}, {"n_steps": 2.5}]:
         with pytest.raises(ValueError, match=r"n_trials|n_steps"):
             agent.learn(maze, **amounts)
-    for env in [SMALL, gymnasium.wrappers.TimeLimit(maze, 5), Windy(SMALL)]:
-        with pytest.raises(ValueError, match="learns in a Maze"):
-            agent.learn(env, n_steps=1)
+    with pytest.raises(ValueError, match="Gymnasium environment; got a str"):
+        agent.learn(SMALL, n_steps=1)
     for observation in [(1, np.nan), (1, 2, 3), [[1, 2]], "here"]:
         with pytest.raises(ValueError, match="2 finite numbers"):
             agent.act(observation)

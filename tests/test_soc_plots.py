@@ -35,7 +35,7 @@ def test_arrows_show_the_mean_in_its_square():
 
 
 def test_fitness_shows_the_mean_and_the_spread():
-    ax = plots.plot_fitness(MAZE, [FITNESS - 2, FITNESS, FITNESS + 2])
+    ax = plots.plot_fitness_matrix(MAZE, [FITNESS - 2, FITNESS, FITNESS + 2])
     np.testing.assert_array_equal(ax.collections[0].get_array().filled(np.nan), FITNESS[::-1])
     assert [text.get_text() for text in ax.texts] == ["±2"] * 4
 
@@ -48,7 +48,7 @@ def test_curves_show_the_mean_and_the_guide():
 
 def test_a_matrix_of_another_maze_is_refused():
     with pytest.raises(ValueError, match=r"shape \(2, 3\)"):
-        plots.plot_fitness(MAZE, FITNESS.T)
+        plots.plot_fitness_matrix(MAZE, FITNESS.T)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_matrix_of_another_maze_is_refused():
     [
         lambda ax: plots.plot_maze(MAZE, ax=ax),
         lambda ax: plots.plot_behaviour(MAZE, BEHAVIOUR, ax=ax),
-        lambda ax: plots.plot_fitness(MAZE, FITNESS, ax=ax),
+        lambda ax: plots.plot_fitness_matrix(MAZE, FITNESS, ax=ax),
         lambda ax: plots.plot_curves([1, 2], {"SOC": [9, 7]}, guide={"best": 6}, log=True, ax=ax),
         schematics.draw_island_model,
         schematics.draw_cellular_algorithm,

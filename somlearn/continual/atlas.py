@@ -153,7 +153,8 @@ GROWTH = 0.1
 def taught(sheet: Sheet, X: Floats, labels: NDArray[np.int64], plan: Plan) -> Sheet:
     """`sheet` after the rows `X`, which it reconstructs best. Its nodes may change in place."""
     Z, residual, share = sheet.project(X)
-    new, own = np.setdiff1d(labels, sheet.nodes.label), share <= stranger_share(sheet)
+    new = np.setdiff1d(labels, sheet.nodes.label)
+    own = (share <= stranger_share(sheet)) | np.isin(labels, new)
     n_own, n_rows = int(own.sum()), int(sheet.nodes.size.sum())
     if n_rows and n_own:  # a sheet without rows has just been opened on these
         rate = n_own / (n_own + plan.block_rows)

@@ -135,6 +135,8 @@ def stranger_share(sheet: Sheet) -> float:
     """The unexplained share above which a row does not belong on `sheet`."""
     rank, n_features = sheet.basis.shape
     chance = 1 - rank / n_features
-    return (
-        (sheet.usual_share + chance) / 2 if chance > max(0.5, sheet.usual_share + 0.2) else np.inf
-    )
+    margin = max(
+        0.1, 4 * np.sqrt(2 * chance * (1 - chance) / n_features)
+    )  # four deviations of chance
+    can_tell = chance > max(0.5, sheet.usual_share + margin)
+    return (sheet.usual_share + chance) / 2 if can_tell else np.inf

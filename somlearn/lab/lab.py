@@ -20,7 +20,7 @@ from ..base import check_choice, check_number
 from ..continual.data import Dataset, mnist
 from ..continual.evaluation import Result
 from ..continual.mlp import choose_device
-from . import soc_plan, somlp_plan
+from . import beyond_plan, soc_plan, somlp_plan
 from .records import Record, Records, log
 from .report import Report, read_page
 from .runs import Run
@@ -35,6 +35,8 @@ EXPERIMENTS: dict[str, Callable[[Settings], list[Run]]] = {
         somlp_plan.readings(settings) + somlp_plan.controls(settings)
     ),
     "soc_readings": soc_plan.readings,
+    "beyond_somlp": beyond_plan.continual,
+    "beyond_soc": beyond_plan.control,
     "avalanche": lambda settings: [],  # it only shows shipped records
 }
 
@@ -45,19 +47,22 @@ def as_row(run: Run, record: Record) -> dict[str, Any]:
     results = record["results"]
     row = {**run.labels, **run.problem, "learner": run.learner, "seed": run.seed, **results}
     row |= {"seconds": record["seconds"], "settings": record["all_settings"]}
+    if "steps" in run.problem:
+        return row
     if run.learner == "SOC":
         arrays = ["behaviour", "fitness"]
         row |= {name: np.array(results[name], dtype=float) for name in arrays}
         return row | {"trials_to_20_steps": results["trials_to_20_steps"] or np.nan}
 
     n_tasks, shape = run.problem["n_tasks"], run.settings.get("shape")
-    row["units"] = np.prod(shape or run.settings["hidden"])
+    row["units"] = np.prod(shape or run.settings.get("hidden", 0))
     row["full_data"] = run.problem["data"] == DATA["full"].sha256
     row.setdefault("parameters", np.nan)
     row |= {"final": np.nan, "forgetting": np.nan, "during_learning": np.full(n_tasks, np.nan)}
     row["final_batch_mask"] = 100 * results.get("batch_mask_accuracy", np.nan)
     if "accuracy" in results:
-        result = Result(100 * pd.DataFrame(results["accuracy"]).to_numpy())
+        rows = [dict(enumerate(each)) for each in results["accuracy"]]
+        result = Result(100 * pd.DataFrame(rows).to_numpy())
         row["final"], row["forgetting"] = result.average_accuracy, result.forgetting
         row["during_learning"] = result.accuracy_during_learning
     if shape:

@@ -12,7 +12,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 # %% ../../nbs/lab/02_runs.ipynb #517f00a8
-REVISIONS = {"MLP": 1, "EWC": 1, "GEM": 1, "SOMLP": 1, "RandomMasks": 1, "SOC": 1, "Avalanche": 1}
+REVISIONS = {
+    "MLP": 1,
+    "EWC": 1,
+    "GEM": 1,
+    "SOMLP": 1,
+    "RandomMasks": 1,
+    "SubspaceMap": 1,
+    "ExperienceReplay": 1,
+    "StreamingLDA": 1,
+    "SOC": 1,
+    "QLearning": 1,
+    "Avalanche": 1,
+    "StableBaselines": 1,
+}
 FIRST_VALIDATION_SEED = 100  # reported runs use seeds under it; settings are chosen on the others
 
 
@@ -46,15 +59,20 @@ class Run:
     @property
     def name(self) -> str:
         """The name of its record."""
-        where = self.problem.get("stream") or self.problem["maze"]
+        where = (
+            self.problem.get("stream") or self.problem.get("maze") or self.problem["env"].lower()
+        )
         return f"{self.learner.lower()}-{where}-seed{self.seed}-{digest(self.configuration)[:12]}"
 
     @property
     def cost(self) -> float:
         """A guess of its seconds on one core, to order the runs and to weigh their progress."""
-        if self.learner == "SOC":
+        if "n_trials" in self.problem:
             return float(self.problem["n_trials"] * 4e-6)
-        rows, columns = self.settings.get("shape") or (self.settings["hidden"], 1)
+        if "steps" in self.problem:
+            compiled = self.learner == "SOC" and "maze" in self.problem
+            return float(0.5 + self.problem["steps"][-1] * (5e-7 if compiled else 3e-5))
+        rows, columns = self.settings.get("shape") or (self.settings.get("hidden", 1000), 1)
         per_unit = {"EWC": 4e-8, "GEM": 4e-8 + 5e-10 * self.settings.get("memory", 0)}
         n_samples = self.problem["n_tasks"] * self.problem["samples_per_task"]
         return float(n_samples * (rows * columns + 400) * per_unit.get(self.learner, 2e-8))

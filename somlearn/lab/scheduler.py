@@ -76,7 +76,7 @@ def compute(
     def pieces() -> Iterator[Any]:
         while waiting:
             run = waiting.pop()
-            needs = (None, "cpu") if run.learner == "SOC" else (data, device)
+            needs = (data, device) if "stream" in run.problem else (None, "cpu")
             yield delayed(Piece(run, *needs, records.read_checkpoint(run), PIECE_SECONDS))()
 
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, about {remaining} left"

@@ -27,7 +27,7 @@ from typing import Any, NamedTuple
 import somlearn
 
 from ..base import check_choice, check_number, suggestion
-from ..soc.agent import checked_settings
+from ..soc.checks import checked_settings
 from .runs import FIRST_VALIDATION_SEED
 
 
@@ -76,6 +76,10 @@ class Profile:
     soc_trials: int
     soc_seeds: int
     soc_reading_seeds: int
+    bound_hidden: int
+    bound_seeds: int
+    random_mazes: int
+    control_percent: int
 
     def __post_init__(self) -> None:
         check_choice("data", self.data, DATA)
@@ -85,6 +89,7 @@ class Profile:
             "n_tasks": 256,
             "samples_per_task": n_images,
             "map_side": 500,
+            "random_mazes": FIRST_VALIDATION_SEED,
         }
         for name in (each.name for each in fields(self)[1:]):
             high = next((limit for end, limit in most.items() if name.endswith(end)), 10**7)
@@ -147,7 +152,8 @@ def _check_section(name: str, values: dict[str, Any]) -> None:
     kind: Any = Profile
     known = [each.name for each in fields(Profile)]
     if not name.startswith("profile."):
-        kind = getattr(somlearn, name.split(".")[0].split("_")[0].upper())
+        method = name.split(".")[0].split("_")[0]
+        kind = getattr(somlearn, "ExperienceReplay" if method == "replay" else method.upper())
         reserved = RESERVED if name.startswith("soc") else RESERVED | {"shape"}
         known = sorted(kind().get_params().keys() - reserved)
     for key in values:

@@ -13,6 +13,7 @@ __all__ = [
     "controls",
     "memory_sweep",
     "readings",
+    "stream_problem",
     "stream_runs",
     "table1",
 ]
@@ -37,6 +38,24 @@ METHODS = {
 }
 
 
+def stream_problem(
+    settings: Settings, stream: str, samples: int | None = None, *, validation: bool
+) -> dict[str, Any]:
+    """The stream of a run, with `samples` a task or the profile's."""
+    profile = settings.profile
+    samples = min(
+        samples or profile.samples_per_task, settings.data.n_images * (5 if validation else 6) // 6
+    )
+    return {
+        "stream": stream,
+        "data": settings.data.sha256,
+        "split": "validation" if validation else "test",
+        "n_tasks": profile.n_tasks,
+        "samples_per_task": samples,
+        "test_samples": 100 if validation else profile.test_samples,
+    }
+
+
 def stream_runs(
     settings: Settings,
     section: str,
@@ -51,17 +70,8 @@ def stream_runs(
 ) -> list[Run]:
     """The method of one section of the settings, with `changes`, on a stream, for each seed."""
     profile, learner = settings.profile, section.split("_")[0].upper()
-    samples = min(
-        samples or profile.samples_per_task, settings.data.n_images * (5 if validation else 6) // 6
-    )
-    problem = {
-        "stream": stream,
-        "data": settings.data.sha256,
-        "split": "validation" if validation else "test",
-        "n_tasks": profile.n_tasks,
-        "samples_per_task": samples,
-        "test_samples": 100 if validation else profile.test_samples,
-    }
+    problem = stream_problem(settings, stream, samples, validation=validation)
+    samples = problem["samples_per_task"]
     values = settings.methods[f"{section}.{stream}"] | (changes or {})
     if learner == "SOMLP":
         problem["pretraining"] = "plain" if section == "somlp_s" else "all tasks"

@@ -8,11 +8,20 @@ import gymnasium
 if TYPE_CHECKING:
     from .agent import SOC
     from .maze import Maze
+    from .views import animate_learning, plot_fitness, plot_map, plot_policy, plot_trajectory
 
-__all__ = ["SOC", "Maze"]
+__all__ = [
+    "SOC",
+    "Maze",
+    "animate_learning",
+    "plot_fitness",
+    "plot_map",
+    "plot_policy",
+    "plot_trajectory",
+]
 
 # Imported on first use, so that registering the mazes does not load Numba.
-_HOMES = {"SOC": "agent", "Maze": "maze"}
+_HOMES = dict.fromkeys(__all__, "views") | {"SOC": "agent", "Maze": "maze"}
 
 gymnasium.register("somlearn/EmptyRoom-v0", entry_point="somlearn.soc.maze:empty_room")
 gymnasium.register("somlearn/OneWall-v0", entry_point="somlearn.soc.maze:one_wall")

@@ -13,8 +13,12 @@ __all__ = [
     "add",
     "blank",
     "choose",
+    "compiled",
+    "decide",
+    "digest",
     "discard",
     "evolve",
+    "grow_map",
     "move_map",
     "original_fitness",
     "pack",
@@ -24,6 +28,7 @@ __all__ = [
     "reinforce",
     "reproduce",
     "run",
+    "standing",
     "unpack",
     "winner",
 ]
@@ -37,7 +42,7 @@ from numpy.typing import NDArray
 
 from ..som.rule import gaussian
 from .evolution import between, pick, pick_three
-from .maze import Layout, jitable, move, place_at_random
+from .maze import Layout, jitable, move, place_at_random, sense
 from .population import HUGE, Settings
 
 # %% ../../nbs/soc/05_kernels.ipynb #4ea96ba1
@@ -51,6 +56,7 @@ class State(NamedTuple):
     weights: NDArray[np.float64]  # (features, cells): a feature's values are contiguous
     members: NDArray[np.int64]  # (cells, slots): a row of `actions`, or EMPTY
     fitness: NDArray[np.float64]  # (cells, slots)
+    visits: NDArray[np.int64]  # (cells, slots)
     experience: NDArray[np.int64]  # (cells,)
     actions: NDArray[np.float64]  # (rows, genes): one row for each slot is always enough
     numerosity: NDArray[np.int64]  # (rows,)
@@ -71,8 +77,9 @@ def blank(
         "actions_": np.empty((0, n_genes)),
         "members_": np.full(slots, EMPTY, dtype=np.int64),
         "fitness_": np.full(slots, settings.initial_fitness),
+        "visits_": np.zeros(slots, dtype=np.int64),
         "experience_": np.zeros(settings.shape, dtype=np.int64),
-        "n_steps_": 0,
+        "_n_choices": 0,  # the steps, but for those that repeat an action
         "n_trials_": 0,
     }
 
@@ -86,12 +93,13 @@ def unpack(learnt: dict[str, Any], settings: Settings) -> State:
         weights=learnt["weights_"].reshape(n_cells, -1).T.copy(),
         members=members,
         fitness=learnt["fitness_"].reshape(n_cells, -1).copy(),
+        visits=learnt["visits_"].reshape(n_cells, -1).copy(),
         experience=learnt["experience_"].flatten(),
         actions=np.pad(learnt["actions_"], [(0, n_rows - n_macro), (0, 0)]),
         numerosity=np.bincount(held, minlength=n_rows),
         roster=np.arange(n_rows),
         place=np.arange(n_rows),
-        counts=np.array([learnt["n_steps_"], learnt["n_trials_"], n_macro, len(held)]),
+        counts=np.array([learnt["_n_choices"], learnt["n_trials_"], n_macro, len(held)]),
         neighbourhood=gaussian(np.arange(max(settings.shape)), settings.map_radius),
         distances=np.empty(n_cells),
     )
@@ -106,17 +114,20 @@ def pack(state: State, settings: Settings) -> dict[str, Any]:
         "members_": members.reshape(*settings.shape, -1),
         "fitness_": state.fitness.reshape(*settings.shape, -1),
         "experience_": state.experience.reshape(settings.shape),
-        "n_steps_": int(state.counts[STEPS]),
+        "visits_": state.visits.reshape(*settings.shape, -1),
+        "_n_choices": int(state.counts[STEPS]),
         "n_trials_": int(state.counts[TRIALS]),
     }
 
 
 # %% ../../nbs/soc/05_kernels.ipynb #daf58bb2
 @jitable
-def winner(state: State, observation: NDArray[np.float64]) -> int:
+def winner(state: State, settings: Settings, observation: NDArray[np.float64]) -> int:
     """The cell nearest to `observation`; the first, if several are."""
     weights, distances = state.weights, state.distances
     n_features, n_cells = weights.shape
+    if settings.cell_size:
+        n_cells = max(state.counts[MICRO] // state.members.shape[1], 1)
     for cell in range(n_cells):
         distances[cell] = 0.0
     for feature in range(n_features):
@@ -132,6 +143,17 @@ def winner(state: State, observation: NDArray[np.float64]) -> int:
     for cell in range(n_cells):
         first = min(first, cell if np.float64(distances[cell]).view(np.int64) == least else n_cells)
     return int(first)
+
+
+@jitable
+def grow_map(state: State, settings: Settings, cell: int, observation: NDArray[np.float64]) -> int:
+    """Found a cell at `observation` if its winner, `cell`, is too far. Returns the new winner."""
+    free: int = state.counts[MICRO] // state.members.shape[1]
+    if free == len(state.members) or (free and state.distances[cell] <= settings.cell_size**2):
+        return cell
+    for feature in range(len(observation)):
+        state.weights[feature, free] = observation[feature]
+    return free
 
 
 @jitable
@@ -163,7 +185,14 @@ def add(state: State, cell: int, slot: int, row: int, fitness: float) -> None:
     if state.numerosity[row] == 0:
         state.counts[MACRO] += 1
     state.numerosity[row] += 1
-    state.members[cell, slot], state.fitness[cell, slot] = row, fitness
+    state.members[cell, slot], state.fitness[cell, slot], state.visits[cell, slot] = row, fitness, 0
+
+
+@jitable
+def standing(state: State, settings: Settings, cell: int, slot: int) -> float:
+    """A slot's fitness; with `average_fitness`, none until it has acted."""
+    untried = settings.average_fitness and state.visits[cell, slot] == 0
+    return -np.inf if untried else float(state.fitness[cell, slot])
 
 
 @jitable
@@ -248,14 +277,16 @@ def original_fitness(state: State, row: int) -> float:
 @jitable
 def evolve(state: State, settings: Settings, rng: np.random.Generator, cell: int) -> None:
     """Keep the fittest of `cell` as its best group, and renew its novel group."""
-    members, fitness = state.members, state.fitness
+    members, fitness, visits = state.members, state.fitness, state.visits
     n_slots = members.shape[1]
     for slot in range(1, n_slots):  # an insertion sort: stable, as Python's `sorted` is
-        i, row, value = slot, members[cell, slot], fitness[cell, slot]
-        while i > 0 and fitness[cell, i - 1] < value:
+        i, moving = slot, (members[cell, slot], fitness[cell, slot], visits[cell, slot])
+        value = standing(state, settings, cell, slot)
+        while i > 0 and standing(state, settings, cell, i - 1) < value:
             members[cell, i], fitness[cell, i] = members[cell, i - 1], fitness[cell, i - 1]
+            visits[cell, i] = visits[cell, i - 1]
             i -= 1
-        members[cell, i], fitness[cell, i] = row, value
+        members[cell, i], fitness[cell, i], visits[cell, i] = moving
     for slot in range(settings.n_best, n_slots):
         discard(state, cell, slot)
     for slot in range(settings.n_best, n_slots):
@@ -279,24 +310,27 @@ def choose(
     rng: np.random.Generator,
     cell: int,
     observation: NDArray[np.float64],
-) -> int:
-    """Move the map, and return the slot of the winning `cell` that is to act."""
-    move_map(state, settings, cell, observation)
+) -> tuple[int, int]:
+    """Adapt the map around `cell`, which has just won. Returns the cell and slot to act."""
+    if settings.cell_size:
+        cell = grow_map(state, settings, cell, observation)
+    else:
+        move_map(state, settings, cell, observation)
     if state.members[cell, 0] == EMPTY:
         populate(state, settings, rng, cell)
     clock = state.counts[TRIALS] if settings.alternate_by_trial else state.counts[STEPS]
     if clock % 2 == 0:
-        return int(settings.n_best + pick(rng, settings.n_novel))
-    return int(pick(rng, settings.n_best))
+        return cell, int(settings.n_best + pick(rng, settings.n_novel))
+    return cell, int(pick(rng, settings.n_best))
 
 
 @jitable
-def prospect(state: State, cell: int) -> float:
+def prospect(state: State, settings: Settings, cell: int) -> float:
     """The greatest fitness in `cell`. An empty cell holds the initial fitness."""
-    greatest: float = state.fitness[cell, 0]
-    for slot in range(1, state.fitness.shape[1]):
-        greatest = max(greatest, state.fitness[cell, slot])
-    return greatest
+    greatest = -np.inf
+    for slot in range(state.fitness.shape[1]):
+        greatest = max(greatest, standing(state, settings, cell, slot))
+    return settings.initial_fitness if greatest == -np.inf else greatest
 
 
 @jitable
@@ -311,7 +345,11 @@ def reinforce(
 ) -> None:
     """Update the fitness of the slot that acted, and evolve its cell if that is due."""
     estimate = reward + settings.discount * future
-    state.fitness[cell, slot] += settings.fitness_rate * (estimate - state.fitness[cell, slot])
+    state.visits[cell, slot] += 1
+    rate = max(
+        settings.fitness_rate, 1 / state.visits[cell, slot] if settings.average_fitness else 0.0
+    )
+    state.fitness[cell, slot] += rate * (estimate - state.fitness[cell, slot])
     state.counts[STEPS] += 1
     state.experience[cell] += 1
     if state.experience[cell] > settings.experience_per_individual * state.members.shape[1]:
@@ -319,13 +357,42 @@ def reinforce(
 
 
 # %% ../../nbs/soc/05_kernels.ipynb #1dbf194f
-@numba.njit(cache=__name__ != "__main__", nogil=True)
+compiled = numba.njit(cache=__name__ != "__main__", nogil=True)
+
+
+@compiled
+def decide(
+    state: State, settings: Settings, rng: np.random.Generator, seen: NDArray[np.float64]
+) -> tuple[int, int]:
+    """The cell and the slot that act on an observation."""
+    cell, slot = choose(state, settings, rng, winner(state, settings, seen), seen)
+    return cell, slot
+
+
+@compiled
+def digest(
+    state: State,
+    settings: Settings,
+    rng: np.random.Generator,
+    cell: int,
+    slot: int,
+    reward: float,
+    seen: NDArray[np.float64],
+    terminated: bool,
+) -> None:
+    """Learn from the `reward` of a slot's action, and from what was `seen` after it."""
+    future = 0.0 if terminated else prospect(state, settings, winner(state, settings, seen))
+    reinforce(state, settings, rng, cell, slot, reward, future)
+
+
+# %% ../../nbs/soc/05_kernels.ipynb #d6ce7d67
+@compiled
 def run(
     state: State,
     settings: Settings,
     rng: np.random.Generator,
     layout: Layout,
-    position: NDArray[np.float64],
+    places: NDArray[np.float64],
     steps: int,
     total: float,
     n_steps: int,
@@ -333,19 +400,23 @@ def run(
 ) -> tuple[int, float]:
     """Learn for `n_steps`, or until each row of `log` holds a finished trial.
 
-    A row is (steps, reward, macroclassifiers, microclassifiers). The trial in progress is at
-    `position`, after `steps` steps (0: not begun) that earned `total`; the last two are returned.
+    A row is (steps, reward, macroclassifiers, microclassifiers). The trial in progress has
+    taken `steps` steps (0: not begun) that earned `total`; both are returned. `places` holds its
+    position, and what the agent sees there.
     """
-    logged, cell = 0, winner(state, position)
+    position, seen = places[0], places[1]
+    logged, cell = 0, winner(state, settings, seen)
     for _ in range(n_steps):
         if steps == 0:
             place_at_random(layout, position, rng)
-            cell = winner(state, position)
-        slot = choose(state, settings, rng, cell, position)
+            sense(layout, position, seen, rng)
+            cell = winner(state, settings, seen)
+        cell, slot = choose(state, settings, rng, cell, seen)
         row = state.members[cell, slot]
         reward, arrived = move(layout, position, state.actions[row, 0], state.actions[row, 1])
-        landed = cell if arrived else winner(state, position)
-        future = 0.0 if arrived else prospect(state, landed)
+        sense(layout, position, seen, rng)
+        landed = cell if arrived else winner(state, settings, seen)
+        future = 0.0 if arrived else prospect(state, settings, landed)
         reinforce(state, settings, rng, cell, slot, reward, future)
         cell, steps, total = landed, steps + 1, total + reward
         if arrived or steps >= layout.max_steps:

@@ -28,6 +28,7 @@ __all__ = [
     "picture",
     "place_at_random",
     "read_rows",
+    "sense",
     "square_at",
 ]
 
@@ -135,6 +136,7 @@ class Layout(NamedTuple):
     euclidean: bool
     segment: bool
     max_steps: int
+    noise: float
 
 
 @jitable
@@ -195,14 +197,28 @@ def place_at_random(
     position[1] = layout.starts[start, 0] + rng.random()
 
 
+@jitable
+def sense(
+    layout: Layout,
+    position: NDArray[np.float64],
+    seen: NDArray[np.float64],
+    rng: np.random.Generator,
+) -> None:
+    """Set `seen` to what the agent observes at `position`: with noise, and within the maze."""
+    for axis in range(2):
+        error = layout.noise * rng.standard_normal() if layout.noise else 0.0
+        seen[axis] = min(max(position[axis] + error, 0.0), layout.squares.shape[1 - axis])
+
+
 # %% ../../nbs/soc/01_maze.ipynb #a5e708ca
-def as_vector(name: str, value: ArrayLike, size: int) -> NDArray[np.float64]:
-    """A copy of `value` as `size` finite numbers, or a `ValueError` that names it."""
+def as_vector(name: str, value: ArrayLike, *shape: int) -> NDArray[np.float64]:
+    """A copy of `value` as finite numbers of `shape`, or a `ValueError` that names it."""
     try:
         vector = np.array(value, dtype=np.float64)
     except (TypeError, ValueError):
         vector = np.empty(0)
-    if vector.shape != (size,) or not np.isfinite(vector).all():
+    if vector.shape != shape or not np.isfinite(vector).all():
+        size = " × ".join(map(str, shape or [1]))
         raise ValueError(f"{name} must be {size} finite numbers; got {value!r:.100}")
     return vector
 
@@ -231,6 +247,7 @@ class Maze(gymnasium.Env[NDArray[np.float64], NDArray[np.float64]]):
     step_limit : a move is at most 1 on each "axis", or of "euclidean" length at most 1.
     collision : a wall stops a move whose "end_point" is in it, or whose "segment" crosses it.
     max_steps : a trial is truncated after this many steps.
+    noise : the standard deviation, in squares, of the sensor's error on each axis.
     render_mode : None, "rgb_array" or "ansi".
     """
 
@@ -243,11 +260,13 @@ class Maze(gymnasium.Env[NDArray[np.float64], NDArray[np.float64]]):
         step_limit: str = "axis",
         collision: str = "end_point",
         max_steps: int = 500,
+        noise: float = 0.0,
         render_mode: str | None = None,
     ) -> None:
         check_choice("step_limit", step_limit, ["axis", "euclidean"])
         check_choice("collision", collision, ["end_point", "segment"])
         check_number("max_steps", max_steps, 1, 10**12, integer=True)
+        check_number("noise", noise, 0, MAX_SIDE)
         check_choice("render_mode", render_mode, [None, *self.metadata["render_modes"]])
         squares = parse(text, squeeze=collision == "end_point")[::-1].copy()
         self._layout = Layout(
@@ -256,6 +275,7 @@ class Maze(gymnasium.Env[NDArray[np.float64], NDArray[np.float64]]):
             euclidean=step_limit == "euclidean",
             segment=collision == "segment",
             max_steps=int(max_steps),
+            noise=float(noise),
         )
         self._position: NDArray[np.float64] | None = None
         self._steps = 0
@@ -297,6 +317,20 @@ class Maze(gymnasium.Env[NDArray[np.float64], NDArray[np.float64]]):
         rows = np.array(list(SYMBOLS))[self._layout.squares[::-1]]
         return "\n".join(map("".join, rows.tolist()))
 
+    def change_walls(self, text: str) -> None:
+        """Redraw the maze, at any time, from a `text` of the same size. Goals may move too.
+
+        An agent that would be inside a new wall is put on the nearest free square.
+        """
+        new = Maze(text, collision="segment" if self._layout.segment else "end_point")._layout
+        if new.squares.shape != self._layout.squares.shape:
+            height, width = self._layout.squares.shape
+            raise ValueError(f"The new maze must also be {width} wide and {height} high")
+        self._layout = self._layout._replace(squares=new.squares, starts=new.starts)
+        if self._position is not None and new.squares[square_at(new, *self._position)] == WALL:
+            centres = new.starts[:, ::-1] + 0.5
+            self._position = centres[np.linalg.norm(centres - self._position, axis=1).argmin()]
+
     def optimal_steps(self) -> float:
         """The fewest moves to a goal, averaged over all starts; a start on a goal takes one.
 
@@ -324,7 +358,7 @@ class Maze(gymnasium.Env[NDArray[np.float64], NDArray[np.float64]]):
             position = np.empty(2)
             place_at_random(self._layout, position, self.np_random)
         self._position, self._steps = position, 0
-        return position.copy(), {}
+        return self._observed(), {}
 
     def step(
         self, action: ArrayLike
@@ -334,7 +368,7 @@ class Maze(gymnasium.Env[NDArray[np.float64], NDArray[np.float64]]):
         reward, arrived = move(self._layout, position, *as_vector("An action", action, 2))
         self._steps += 1
         out_of_steps = not arrived and self._steps >= self._layout.max_steps
-        return position.copy(), reward, arrived, out_of_steps, {}
+        return self._observed(), reward, arrived, out_of_steps, {}
 
     def render(self) -> Any:
         """The maze with the agent in it: an image ("rgb_array"), or text with an `A` ("ansi")."""
@@ -346,6 +380,11 @@ class Maze(gymnasium.Env[NDArray[np.float64], NDArray[np.float64]]):
         rows = [list(row) for row in self.text.splitlines()]
         rows[-1 - y][x] = "A"
         return "\n".join(map("".join, rows))
+
+    def _observed(self) -> NDArray[np.float64]:
+        seen = np.empty(2)
+        sense(self._layout, self._started(), seen, self.np_random)
+        return seen
 
     def _started(self) -> NDArray[np.float64]:
         if self._position is None:

@@ -55,6 +55,9 @@ class Settings(NamedTuple):
     clip_genes: bool = True
     inheritance_radius: int = 4
 
+    cell_size: float = 0.0  # 0: the paper's map
+    average_fitness: bool = False
+
 
 # %% ../../nbs/soc/03_population.ipynb #c0346831
 @dataclass(eq=False)
@@ -71,6 +74,11 @@ class Slot:
 
     classifier: Classifier
     fitness: float
+    visits: int = 0
+
+    def standing(self, settings: Settings) -> float:
+        """Its fitness; with `average_fitness`, none until it has acted."""
+        return -np.inf if settings.average_fitness and not self.visits else self.fitness
 
 
 @dataclass
@@ -157,7 +165,7 @@ def reproduce(population: Population, cell: Cell) -> Classifier:
 def evolve(population: Population, cell: Cell) -> None:
     """Keep the fittest of `cell` as its best group, and renew its novel group."""
     settings, rng, everyone = population.settings, population.rng, population.classifiers
-    ranked = sorted(cell.slots, key=lambda slot: -slot.fitness)
+    ranked = sorted(cell.slots, key=lambda slot: -slot.standing(settings))
     cell.slots = ranked[: settings.n_best]
     for slot in ranked[settings.n_best :]:
         discard(population, slot)
