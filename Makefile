@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 RUN := "$(BIN)"
 EXPERIMENTS := $(basename $(notdir $(wildcard nbs/experiments/*.ipynb)))
 
-.PHONY: reproduce test lab lint drift sync figures avalanche
+.PHONY: reproduce test lab lint drift sync figures docs peers avalanche
 
 reproduce: $(VENV)/has-base  ## both papers, reduced, into results/quick
 	$(RUN)/somlearn reproduce --profile quick
@@ -43,6 +43,13 @@ drift: $(VENV)/has-dev
 
 figures: $(VENV)/has-base  ## redraw figures/, computing any record that it lacks
 	$(RUN)/somlearn reproduce $(EXPERIMENTS) --profile paper --out figures
+
+docs: $(VENV)/has-dev  ## the manual as a site, in _docs
+	@command -v quarto >/dev/null || { echo "make docs needs Quarto: https://quarto.org, or conda-forge's quarto"; exit 1; }
+	$(RUN)/nbdev-docs
+
+peers: $(VENV)/has-benchmark  ## compute the runs of Stable-Baselines3 again
+	$(RUN)/python -c "from somlearn.lab.lab import Lab, beyond_plan; Lab('paper', 'figures').gather(beyond_plan.PEERS, recompute=True)"
 
 avalanche:  ## compute the comparison with Avalanche again, in an environment of its own (6 GB)
 	$(PYTHON) -m venv $(VENV)/avalanche

@@ -62,7 +62,9 @@ class Result:
 
     def plot(self, ax: Axes | None = None, **line: Any) -> Axes:
         """Draw the accuracy during learning. `line`, such as `label=`, goes to `ax.plot`."""
-        style = {"marker": "o", "markersize": 4} | ({} if ax else {"color": PALETTE["blue"]})
+        style: dict[str, Any] = {"marker": "o", "markersize": 4} | (
+            {} if ax else {"color": PALETTE["blue"]}
+        )
         ax = axes(ax, size=(5, 3))
         ax.plot(100 * self.to_frame().average, **style | line)
         ax.set(

@@ -23,10 +23,10 @@ from .somlp import SOMLP, distances_to
 class SOMGate(nn.Module):
     """A self-organizing map over inputs of `n_features`, with a node for each unit that it gates.
 
-    `gate(x)` is a mask (len(x), rows × columns) from 0 to 1, without gradient. In `train()` mode all
-    rows get the mask of their mean, and the map moves towards that mean; to pretrain, call it on
-    unlabelled batches. In `eval()` mode each row gets its own mask and nothing changes. The settings
-    are `SOMLP`'s. The map and its clock are the buffers `prototypes` and `n_samples_seen`.
+    `gate(x)` is a mask (len(x), rows × columns) from 0 to 1, without gradient. In `train()` mode
+    all rows get the mask of their mean, and the map moves towards that mean; to pretrain, call it
+    on unlabelled batches. In `eval()` mode each row gets its own mask and nothing changes. The
+    settings are `SOMLP`'s. The map and its clock are the buffers `prototypes` and `n_samples_seen`.
     """
 
     prototypes: Tensor
@@ -64,7 +64,7 @@ class SOMGate(nn.Module):
     @torch.no_grad()
     def forward(self, x: Tensor) -> Tensor:
         """The mask of each row of `x`. Further dimensions, as of images, are flattened."""
-        settings, (*shape, n_features) = self._settings, self.prototypes.shape
+        settings, (height, width, n_features) = self._settings, self.prototypes.shape
         if x.ndim < 2 or not len(x) or x[0].numel() != n_features:
             raise ValueError(f"x must be a batch of {n_features} features; got {tuple(x.shape)}")
         if not x.isfinite().all():
@@ -76,9 +76,9 @@ class SOMGate(nn.Module):
             left = decayed(
                 int(self.n_samples_seen), settings.schedule_samples, settings.decay, False
             )
-            around = Lattice(tuple(shape)).distances(int(np.argmin(distances)))
+            around = Lattice((height, width)).distances(int(np.argmin(distances)))
             rates = settings.map_rate * left * gaussian(around, settings.radius * left)
-            pull(prototypes, mean, torch.as_tensor(rates).to(prototypes))
+            pull(prototypes, mean, torch.as_tensor(rates).to(prototypes))  # type: ignore[arg-type]
             self.n_samples_seen += len(x)
         else:
             with torch.autocast(x.device.type, enabled=False):

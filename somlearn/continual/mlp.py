@@ -141,7 +141,8 @@ class Learner(ClassifierMixin, Model):
 
     def _descend(self, weights: Weights, X: Tensor, y: Tensor, **options: Any) -> None:
         descend = fast_descend if self.algorithm == "fast" and X.is_cpu else plain_descend
-        descend(weights, X, y, self.learning_rate, **{"batch_size": self.batch_size} | options)
+        options.setdefault("batch_size", self.batch_size)
+        descend(weights, X, y, self.learning_rate, **options)
 
     def _logits(self, X: ArrayLike, gates: Any = None) -> Tensor:
         """`gates`, if given, maps some of the rows to their gates."""

@@ -125,7 +125,7 @@ def absorb(nodes: Nodes, Z: Floats, labels: NDArray[np.int64]) -> None:
 # %% ../../nbs/continual/16_nodes.ipynb #e2cc0913
 def split_nodes(nodes: Nodes, which: NDArray[np.intp]) -> Nodes:
     """A copy of `nodes`, with each of `which` cut in two."""
-    after = joined([nodes, Nodes(*(each[which] for each in nodes))])
+    after = joined([nodes, Nodes._make(each[which] for each in nodes)])
     for new, old in enumerate(which, start=len(nodes.label)):
         n, scatter, last = nodes.size[old], unpacked(nodes.scatter[old]), nodes.mean.shape[1] - 1
         (extent,), axis = eigh(scatter, subset_by_index=[last, last])
@@ -157,7 +157,7 @@ def merge_nodes(nodes: Nodes, a: NDArray[np.intp], b: NDArray[np.intp]) -> Nodes
     share = (nodes.size[b] / size)[:, None]
     between = nodes.size[a, None] * share * packed(d[:, :, None] * d[:, None])
     rest = np.setdiff1d(np.arange(len(nodes.label)), b)
-    after, at = Nodes(*(each[rest] for each in nodes)), np.searchsorted(rest, a)
+    after, at = Nodes._make(each[rest] for each in nodes), np.searchsorted(rest, a)
     after.size[at] = size
     after.mean[at] += share * d
     after.scatter[at] += nodes.scatter[b] + between

@@ -110,6 +110,11 @@ STYLES = {
     "GEM-High Mem": ("blue", "^"),
     "SOMLP_s": ("orange", "P"),
     "SOMLP_m": ("vermilion", "o"),
+    "SubspaceMap": ("black", "*"),
+    "Replay-320": ("sky", "<"),
+    "Replay-5120": ("blue", ">"),
+    "Joint": ("grey", "h"),
+    "StreamingLDA": ("purple", "X"),
 }
 
 

@@ -67,7 +67,7 @@ class Stream:
 
     `permuted`, `rotated`, `split` and `Stream.from_tasks` make one. `stream[i].train()` and
     `stream[i].test()` give task i as X and y, and `classes` holds the labels. `sample_tasks` is the
-    task of every sample, `ends` the sample at which each stretch ends, and `stretch_tasks` its task.
+    task of every sample, `ends` where each stretch ends, and `stretch_tasks` the task of each.
     """
 
     def __init__(

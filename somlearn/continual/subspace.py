@@ -118,7 +118,7 @@ class SubspaceMap(ClassifierMixin, Model):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Forget everything, and learn the rows of `X` in order."""
         with all_or_nothing(self):
-            vars(self).pop("classes_", None)
+            self.__dict__.pop("classes_", None)
             return self.partial_fit(X, y)
 
     def partial_fit(
@@ -225,7 +225,7 @@ class SubspaceMap(ClassifierMixin, Model):
             len(atlas.sheets[0].basis),
             sum(len(each.nodes.label) for each in atlas.sheets),
         )
-        return 4 * self.n_features_in_ + self._plan.numbers(rank, len(atlas.sheets), n_nodes)
+        return 4 * self._plan.n_features + self._plan.numbers(rank, len(atlas.sheets), n_nodes)
 
     def _placed(
         self, X: ArrayLike

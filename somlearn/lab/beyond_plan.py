@@ -54,7 +54,8 @@ BUDGETS = (300_000, 600_000, 1_200_000)
 
 def continual(settings: Settings) -> list[Run]:
     """SubspaceMap and its bounds on five streams, its ablation, and its budget."""
-    profile, runs = settings.profile, []
+    profile = settings.profile
+    runs: list[Run] = []
 
     def add(
         part: str, method: str, name: str, seeds: int, values: dict[str, Any], **size: int
@@ -69,7 +70,7 @@ def continual(settings: Settings) -> list[Run]:
         first = FIRST_VALIDATION_SEED * validation
         runs.extend(Run(learner, values, problem, first + i, labels) for i in range(seeds))
 
-    bounds = {
+    bounds: dict[str, dict[str, Any]] = {
         method: settings.methods[section] | memory | {"hidden": profile.bound_hidden}
         for method, (_, section, memory) in BOUNDS.items()
     }
@@ -129,7 +130,8 @@ NOISES = (0.1, 0.3, 0.6)
 
 def control(settings: Settings) -> list[Run]:
     """The adaptive SOC, the paper's, and Q-learning."""
-    profile, runs = settings.profile, []
+    profile = settings.profile
+    runs: list[Run] = []
     many, few = profile.soc_seeds, profile.soc_reading_seeds
 
     def add(

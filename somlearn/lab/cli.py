@@ -52,7 +52,7 @@ def list_experiments(out: str | None, settings: str | None) -> None:
 def benchmark(what: str, data: str | None, threads: int, large: bool) -> None:
     """Print the speed of the learners beside their plain forms, or of the SOM beside its peers."""
     from somlearn.continual import mnist
-    from somlearn.lab.benchmark import benchmark_learners
+    from somlearn.lab.benchmark import benchmark_learners, benchmark_subspace
     from somlearn.lab.som_benchmark import benchmark_som, report
 
     if what != "som" and (large or threads != 1):
@@ -61,7 +61,8 @@ def benchmark(what: str, data: str | None, threads: int, large: bool) -> None:
     if what == "som":
         print(report(benchmark_som(images.X_train, threads, large=large, verbose=True)))
     else:
-        print(benchmark_learners(images).to_string(index=False))
+        measure = benchmark_learners if what == "learners" else benchmark_subspace
+        print(measure(images).to_string(index=False))
 
 
 # %% ../../nbs/lab/14_cli.ipynb #d8a91efc
@@ -103,7 +104,7 @@ def parser() -> argparse.ArgumentParser:
     command = commands.add_parser("benchmark", parents=[images], help="measure speed and memory")
     command.set_defaults(command=benchmark)
     option = command.add_argument
-    option("what", nargs="?", default="learners", choices=["learners", "som"])
+    option("what", nargs="?", default="learners", choices=["learners", "som", "subspace"])
     option("--threads", type=int, default=1, metavar="N", help="som: threads for every library")
     option("--large", action="store_true", help="som: add 10 million rows, and a 300 × 300 map")
     return top

@@ -7,6 +7,7 @@ __all__ = ["HEADER", "ORDER", "Report", "markdown", "read_page"]
 
 # %% ../../nbs/lab/11_report.ipynb #aca135ad
 import io
+import math
 import re
 from pathlib import Path
 
@@ -77,6 +78,20 @@ class Report:
         )
         self._write(path, image.getvalue())
         self.parts += [f"### {title}", f"![{title}]({path})"]
+
+    def targets(
+        self, targets: list[tuple[str, float, float, float]], path: str, *, tested: bool
+    ) -> pd.DataFrame:
+        """Add our own targets: a name, the measured figure, and the range that it must be in."""
+        rows = []
+        for name, value, low, high in targets:
+            limits = {"at least": low, "at most": high}
+            wanted = ", ".join(
+                f"{word} {limit:g}" for word, limit in limits.items() if math.isfinite(limit)
+            )
+            met = ("yes" if low <= value <= high else "no") if tested else "not tested"
+            rows.append({"measure": name, "target": wanted, "ours": f"{value:.2f}", "met": met})
+        return self.table(pd.DataFrame(rows), path, "Targets")
 
     def claims(self, claims: list[Claim]) -> None:
         """Put one paper's claims into `claims.csv`, and at the top of the section."""

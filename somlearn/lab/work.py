@@ -40,7 +40,7 @@ from .control import ControlWork
 from .runs import Run
 
 # %% ../../nbs/lab/04_work.ipynb #3bbe9d49
-LEARNERS = {
+LEARNERS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (MLP, EWC, GEM, SOMLP, RandomMasks, SubspaceMap, ExperienceReplay, StreamingLDA)
 }

@@ -275,7 +275,7 @@ class SOC(Model):
         cells, rng = nearest_cells(self, vector[None]), self._acting_rng
         genes: NDArray[np.float64] = best_genes(self, cells, rng)[0]
         if self.escape_walls and self._spaces.is_maze:
-            now = np.concatenate([vector, *cells])
+            now = np.concatenate([vector, *cells], dtype=np.float64)
             stuck, self._recent = (
                 times_stuck(self._recent, now),
                 np.vstack([now, self._recent])[:RECENT],

@@ -95,8 +95,12 @@ class Rows:
     def read(self, which: slice | Indices) -> Floats:
         """A checked float64 copy of the rows `which`."""
         part = self.table[which]
-        block = np.array(part.toarray() if issparse(part) else part, dtype=np.float64, order="C")
-        if not -LARGEST <= block.min() <= block.max() <= LARGEST:  # Also true of any NaN.
+        part = part.toarray() if issparse(part) else part
+        block = np.array(part, dtype=np.float64, order="C")
+        checked = part if part.dtype == np.float32 else block  # half as many bytes
+        if (
+            not -LARGEST <= float(checked.min()) <= float(checked.max()) <= LARGEST
+        ):  # Also true of any NaN.
             self._check_values(block, which)
         if not self.unit:
             return block

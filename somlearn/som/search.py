@@ -6,6 +6,7 @@
 __all__ = ["Frame", "Search", "all_distances", "distance", "kernel", "lowest", "shortlist"]
 
 # %% ../../nbs/som/04_search.ipynb #a1bd942d
+import threading
 from typing import Any
 
 import numpy as np
@@ -101,14 +102,13 @@ def _nearest(
     frame: Frame,
     factors: NDArray[np.float32],
     longest: float,
-    tile_size: int,
+    tile: NDArray[np.float32],
+    scores: NDArray[np.float32],
     nodes: Indices,
     distances: Floats,
 ) -> None:
     """Fill `nodes` and `distances`, which have a column for each rank wanted."""
-    tile = np.empty((tile_size, len(factors)), np.float32)
-    scores = np.empty((tile_size, len(weights)), np.float32)
-    bits = scores.view(np.int32)
+    tile_size, bits = len(tile), scores.view(np.int32)
     for start in range(0, len(X), tile_size):
         size = min(tile_size, len(X) - start)
         _load(X[start : start + size], frame, tile)
@@ -153,6 +153,7 @@ class Search:
         self.factors = np.ones((len(used) + len(extra) + 1, len(scaled)), dtype=np.float32)
         self.factors[: len(used)], self.factors[len(used) : -1] = scaled.T, extra
         self.factors[: len(used)] *= -2
+        self._threads = threading.local()
 
     def __call__(self, block: Floats, ranks: int = 1) -> tuple[Indices, Floats]:
         """The `ranks` nearest nodes of each row, best first, and their distances."""
@@ -161,7 +162,22 @@ class Search:
         # many rows to be efficient.
         tile_size = min(max(2**16 // n_nodes, 2 * depth, 16), max(2**22 // n_nodes, 1), len(block))
         nodes, distances = np.empty((len(block), ranks), np.intp), np.empty((len(block), ranks))
+        # Each thread keeps its working space: the system is slow to hand out fresh memory.
+        space = getattr(self._threads, "space", [[]])
+        if len(space[0]) < tile_size:
+            space = self._threads.space = [
+                np.empty((tile_size, n), np.float32) for n in (depth, n_nodes)
+            ]
+        tile, scores = space
         _nearest(
-            block, self.weights, self.frame, self.factors, self.longest, tile_size, nodes, distances
+            block,
+            self.weights,
+            self.frame,
+            self.factors,
+            self.longest,
+            tile,
+            scores,
+            nodes,
+            distances,
         )
         return nodes, distances
