@@ -82,7 +82,6 @@ def stream_runs(
             values["schedule_samples"] = previewed
         values.setdefault("schedule_samples", previewed + profile.n_tasks * samples)
         values["shape"] = (profile.map_side, profile.map_side)
-        values["radius"] *= profile.map_side / 40
     else:
         values["hidden"] = profile.hidden
         values |= {"memory": memory} if memory else {}
