@@ -48,6 +48,11 @@ class Sheet:
         """The nodes, as prediction needs them."""
         return gaussians(self.nodes, PRIOR_ROWS, RIDGE)
 
+    @cached_property
+    def at_centre(self) -> Floats:
+        """The product of the centre with itself, and with each direction."""
+        return np.append(self.centre @ self.centre, self.basis @ self.centre)
+
     def project(self, X: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """Each row's coordinates, residual and unexplained share."""
         X = X - self.centre
@@ -60,13 +65,13 @@ def nearest_sheets(sheets: list[Sheet], X: Floats) -> NDArray[np.intp]:
     """The sheet that leaves each row the least residual."""
     if len(sheets) == 1:
         return np.zeros(len(X), np.intp)
-    # The residual less ‖x‖², which all sheets share, so that X is never copied.
-    centres = np.array([sheet.centre for sheet in sheets])
-    residuals = np.vecdot(centres, centres)[:, None] - 2 * centres @ X.T
-    for residual, sheet in zip(residuals, sheets, strict=True):
-        Z = X @ sheet.basis.T - sheet.basis @ sheet.centre
-        residual -= np.vecdot(Z, Z)
-    return np.asarray(residuals.argmin(axis=0))
+    # One product for all sheets gives the residual less ‖x‖², which they share.
+    axes = np.vstack([part for sheet in sheets for part in (sheet.centre, sheet.basis)])
+    Z = (X @ axes.T).reshape(len(X), len(sheets), -1)
+    at_centre = np.array([sheet.at_centre for sheet in sheets])
+    Z -= at_centre
+    squares = np.einsum("rsk,rsk->rs", Z[..., 1:], Z[..., 1:])
+    return np.asarray((at_centre[:, 0] + 2 * Z[..., 0] + squares).argmax(axis=1))
 
 
 # %% ../../nbs/continual/17_sheets.ipynb #d1441233
@@ -79,9 +84,10 @@ def _moved(sheet: Sheet, centre: Floats, stack: Floats) -> Sheet:
     real = spread > 1e-5 * spread[0] + TINY
     basis = (mixes.T[::-1] @ tall * (real / (spread + TINY))[:, None]).astype(np.float32)
     T, nodes = basis @ sheet.basis.T, sheet.nodes
+    half = (unpacked(nodes.scatter).reshape(-1, rank) @ T.T).reshape(-1, rank, rank)
     nodes = nodes._replace(
         mean=nodes.mean @ T.T + basis @ (sheet.centre - centre),
-        scatter=packed(T @ unpacked(nodes.scatter) @ T.T),
+        scatter=packed(T @ half),
     )
     return replace(
         sheet, centre=centre, basis=basis, spread=(spread * real).astype(np.float32), nodes=nodes

@@ -75,7 +75,7 @@ def continual(settings: Settings) -> list[Run]:
         for method, (_, section, memory) in BOUNDS.items()
     }
     for name in STREAMS:
-        add("streams", "SubspaceMap", name, profile.seeds, {})
+        add("streams", "SubspaceMap", name, profile.subspace_seeds, {})
         for method, values in (bounds | {"StreamingLDA": {}}).items():
             add("streams", method, name, profile.bound_seeds, values)
     for method, values in bounds.items():

@@ -69,13 +69,17 @@ class Profile:
     ewc_seeds: int
     gem_low_seeds: int
     gem_high_seeds: int
+    ewc_samples_per_task: int
+    gem_low_samples_per_task: int
     gem_high_samples_per_task: int
     sweep_samples_per_task: int
     sweep_seeds: int
+    reading_samples_per_task: int
     reading_seeds: int
     soc_trials: int
     soc_seeds: int
     soc_reading_seeds: int
+    subspace_seeds: int
     bound_hidden: int
     bound_seeds: int
     random_mazes: int
@@ -87,6 +91,7 @@ class Profile:
         most = {
             "seeds": FIRST_VALIDATION_SEED,
             "n_tasks": 256,
+            "_samples_per_task": 10**7,  # these only shorten a task
             "samples_per_task": n_images,
             "map_side": 500,
             "random_mazes": FIRST_VALIDATION_SEED,

@@ -41,11 +41,10 @@ METHODS = {
 def stream_problem(
     settings: Settings, stream: str, samples: int | None = None, *, validation: bool
 ) -> dict[str, Any]:
-    """The stream of a run, with `samples` a task or the profile's."""
+    """The stream of a run, with the profile's samples a task, or with `samples` if fewer."""
     profile = settings.profile
-    samples = min(
-        samples or profile.samples_per_task, settings.data.n_images * (5 if validation else 6) // 6
-    )
+    available = settings.data.n_images * (5 if validation else 6) // 6
+    samples = min(samples or available, profile.samples_per_task, available)
     return {
         "stream": stream,
         "data": settings.data.sha256,
@@ -98,12 +97,16 @@ SWEEP = {"ewc": (8, 64, 512, 5120), "gem": (256, 320, 1280, 5120), "somlp_m": (0
 def table1(settings: Settings) -> list[Run]:
     """Seven methods on two streams."""
     profile, runs = settings.profile, []
-    seeds = dict.fromkeys(["EWC-Low Mem", "EWC-High Mem"], profile.ewc_seeds)
-    seeds |= {"GEM-Low Mem": profile.gem_low_seeds, "GEM-High Mem": profile.gem_high_seeds}
+    costly = {  # these have seeds and a task length of their own
+        "EWC-Low Mem": (profile.ewc_seeds, profile.ewc_samples_per_task),
+        "EWC-High Mem": (profile.ewc_seeds, profile.ewc_samples_per_task),
+        "GEM-Low Mem": (profile.gem_low_seeds, profile.gem_low_samples_per_task),
+        "GEM-High Mem": (profile.gem_high_seeds, profile.gem_high_samples_per_task),
+    }
     for method, (section, memory) in METHODS.items():
-        samples = profile.gem_high_samples_per_task if method == "GEM-High Mem" else None
+        n_seeds, samples = costly.get(method, (profile.seeds, None))
+        labels = {"part": "table1", "method": method}
         for stream in STREAMS:
-            n_seeds, labels = seeds.get(method, profile.seeds), {"part": "table1", "method": method}
             runs += stream_runs(
                 settings, section, stream, n_seeds, labels, memory=memory, samples=samples
             )
@@ -154,12 +157,19 @@ MLP_RATES = (1e-5, 1.5e-5, 3e-5, 1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3,
 
 def readings(settings: Settings) -> list[Run]:
     """SOMLP_m under each reading, and the MLP at each learning rate, on validation data."""
-    runs, n_seeds = [], settings.profile.reading_seeds
+    runs, profile = [], settings.profile
     for stream in STREAMS:
         for reading, changes in READINGS.items():
             labels: dict[str, Any] = {"part": "readings", "reading": reading}
             runs += stream_runs(
-                settings, "somlp_m", stream, n_seeds, labels, validation=True, changes=changes
+                settings,
+                "somlp_m",
+                stream,
+                profile.reading_seeds,
+                labels,
+                samples=profile.reading_samples_per_task,
+                validation=True,
+                changes=changes,
             )
         for rate in MLP_RATES:
             labels, changes = {"part": "rates", "learning_rate": rate}, {"learning_rate": rate}
