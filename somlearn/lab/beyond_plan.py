@@ -42,7 +42,7 @@ BOUNDS = {
     "Replay-5120": ("ExperienceReplay", "replay.high", {"memory": 5120}),
     "Joint": ("MLP", "mlp.joint", {}),
 }
-BOUND_RATES = (0.01, 0.03, 0.1)
+BOUND_RATES = (0.01, 0.03, 0.1, 0.3)
 PARTS: dict[str, dict[str, Any]] = {
     "the defaults": {},
     "one context for everything": {"max_contexts": 1},
@@ -161,11 +161,11 @@ def control(settings: Settings) -> list[Run]:
             **settings.methods.get(SECTIONS.get(name, ""), {}),
         )
         add("problems", name, "Q-learning", few, problem, **Q_LEARNING.get(name, {}))
-    add("problems", "One-Wall", "SOC()", many, PROBLEMS["One-Wall"])
+    add("problems", "One-Wall", "SOC()", few, PROBLEMS["One-Wall"])
     for seed in range(profile.random_mazes):
         problem = {"maze": "random", "maze_seed": seed, "steps": [300_000]}
         add("random", f"maze {seed}", "SOC.adaptive()", many, problem)
-        add("random", f"maze {seed}", "Q-learning", 1, problem)
+        add("random", f"maze {seed}", "Q-learning", int(seed % 4 == 0), problem)  # it is slow
     for part, changes in OPTIONS.items():
         add(
             part,

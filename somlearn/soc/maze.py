@@ -217,7 +217,7 @@ def as_vector(name: str, value: ArrayLike, *shape: int) -> NDArray[np.float64]:
         vector = np.array(value, dtype=np.float64)
     except (TypeError, ValueError):
         vector = np.empty(0)
-    if vector.shape != shape or not np.isfinite(vector).all():
+    if vector.shape != shape or not all(map(math.isfinite, vector.ravel().tolist())):
         size = " × ".join(map(str, shape or [1]))
         raise ValueError(f"{name} must be {size} finite numbers; got {value!r:.100}")
     return vector

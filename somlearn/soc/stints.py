@@ -11,11 +11,13 @@ __all__ = [
     "in_environment",
     "in_maze",
     "newborn",
+    "specialized",
     "undisturbed",
 ]
 
 # %% ../../nbs/soc/08_stints.ipynb #9bce2b11
 import copy
+import math
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -37,15 +39,19 @@ COLUMNS = {"steps": np.int64, "reward": float, "population": np.int64, "microcla
 Learnt = dict[str, Any]
 
 
+def specialized(kernel: Any, *arguments: Any) -> Any:
+    """`kernel`, compiled for the types of `arguments`, which it then no longer looks up."""
+    if not hasattr(kernel, "compile"):  # Numba is switched off
+        return kernel
+    return kernel.compile(tuple(map(numba.typeof, arguments)))
+
+
 @contextmanager
-def undisturbed(*calls: tuple[Any, ...]) -> Iterator[list[Any]]:
-    """Compile `calls`, each a kernel and its arguments. Then hold one Ctrl-C back, in a list.
+def undisturbed() -> Iterator[list[Any]]:
+    """Hold one Ctrl-C back, in a list. Compile before, so that compiling can be interrupted.
 
     Numba crashes the interpreter if the interrupt falls while it takes in a random generator.
     """
-    for kernel, *arguments in calls:  # compiling is slow: leave it open to Ctrl-C
-        if getattr(kernel, "signatures", None) == []:
-            kernel.compile(tuple(map(numba.typeof, arguments)))
     handler: Any = signal.getsignal(signal.SIGINT)
     held: list[Any] = []
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
@@ -110,8 +116,9 @@ def in_maze(before: Learnt, settings: Settings, maze: Maze, n_steps: int, n_tria
         n_steps,
         log,
     )
-    with undisturbed((kernels.run, *arguments)):
-        steps, reward = kernels.run(*arguments)
+    run = specialized(kernels.run, *arguments)
+    with undisturbed():
+        steps, reward = run(*arguments)
     after = before | kernels.pack(state, settings) | {"_rng": rng, "_trial": None}
     after["n_steps_"] += after["_n_choices"] - before["_n_choices"]
     if steps:
@@ -147,11 +154,9 @@ def in_environment(
     trial = dict(trial) if trial and trial["where"] == fingerprint(env) else None
     log: list[list[float]] = []
     agent = state, settings, rng
-    calls = (
-        (kernels.decide, *agent, spaces.unit),
-        (kernels.digest, *agent, 0, 0, 0.0, spaces.unit, False),
-    )
-    with undisturbed(*calls) as interrupted:
+    decide = specialized(kernels.decide, *agent, spaces.unit)
+    digest = specialized(kernels.digest, *agent, 0, 0, 0.0, spaces.unit, False)
+    with undisturbed() as interrupted:
         try:
             while taken < n_steps and len(log) < n_trials and not interrupted:
                 now, trial = trial, None  # a trial in which `env` fails is dropped
@@ -161,24 +166,22 @@ def in_environment(
                     )
                     now = {"seen": seen, "steps": 0, "reward": 0.0, "held": 0}
                 if now["held"] == 0:
-                    now["cell"], now["slot"] = kernels.decide(*agent, now["seen"])
+                    now["cell"], now["slot"] = decide(*agent, now["seen"])
                     now["earned"] = 0.0
-                genes = state.actions[state.members[now["cell"], now["slot"]]]
-                observation, reward, terminated, truncated, _ = env.step(spaces.action(genes))
-                now["seen"] = spaces.scaled(spaces.checked(observation))
-                reward = as_vector("A reward", np.asarray(reward).ravel(), 1).item()
+                if now["held"] == 0 or not taken:
+                    action = spaces.action(state.actions[state.members[now["cell"], now["slot"]]])
+                observation, reward, terminated, truncated, _ = env.step(action.copy())
+                observation = spaces.checked(observation)
+                if not (isinstance(reward, float) and math.isfinite(reward)):
+                    reward = as_vector("A reward", np.asarray(reward).ravel(), 1).item()
+                reward, ended = float(reward), terminated or truncated
                 for name, more in ("steps", 1), ("held", 1), ("reward", reward), ("earned", reward):
                     now[name] += more
-                taken, ended = taken + 1, terminated or truncated
+                taken += 1
                 if ended or now["held"] >= repeat:
-                    kernels.digest(
-                        *agent,
-                        now["cell"],
-                        now["slot"],
-                        now["earned"],
-                        now["seen"],
-                        bool(terminated),
-                    )
+                    now["seen"] = spaces.scaled(observation)
+                    outcome = now["earned"], now["seen"], bool(terminated)
+                    digest(*agent, now["cell"], now["slot"], *outcome)
                     now["held"] = 0
                 if ended:
                     log.append([now["steps"], now["reward"], *state.counts[kernels.MACRO :]])
