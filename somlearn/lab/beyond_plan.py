@@ -76,8 +76,9 @@ def continual(settings: Settings) -> list[Run]:
     }
     for name in STREAMS:
         add("streams", "SubspaceMap", name, profile.subspace_seeds, {})
-        for method, values in (bounds | {"StreamingLDA": {}}).items():
+        for method, values in bounds.items():
             add("streams", method, name, profile.bound_seeds, values)
+        add("streams", "StreamingLDA", name, profile.bound_seeds, {})
     for method, values in bounds.items():
         for rate in BOUND_RATES:
             add("rates", method, "permuted", 1, values | {"learning_rate": rate})
