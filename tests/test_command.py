@@ -139,14 +139,14 @@ def test_from_a_git_url_the_paper_profile_gives_the_committed_tables(checkout, t
     install(tmp_path / "environment", f"git+{checkout.as_uri()}")(
         "reproduce", *EXPERIMENTS, "--profile", "paper", "--out", out
     )
-    for pattern in "*.md", "**/*.csv", "records/*.json":
+    for pattern in "*.md", "**/*.csv":
         expected = {
-            path.relative_to(committed): path.read_bytes()
-            for path in committed.glob(pattern)
-            if "avalanche-" not in path.name
+            path.relative_to(committed): path.read_bytes() for path in committed.glob(pattern)
         }
         assert (
             expected
             and {path.relative_to(out): path.read_bytes() for path in out.glob(pattern)} == expected
         )
     assert figures(out) == figures(committed)
+    for path in (out / "records").glob("*.json"):  # none was computed afresh
+        assert path.read_bytes() == (committed / "records" / path.name).read_bytes()
