@@ -11,10 +11,10 @@ EXPERIMENTS := $(basename $(notdir $(wildcard nbs/experiments/*.ipynb)))
 reproduce: $(VENV)/has-base  ## both papers, reduced, into results/quick
 	$(RUN)/somlearn reproduce --profile quick
 
+# tests/test_command.py runs every experiment through papermill, in the smoke and the paper profile.
 test: lint drift  ## everything that CI checks
-	$(RUN)/pytest
+	OMP_NUM_THREADS=1 $(RUN)/pytest -n 2 --dist worksteal
 	OMP_NUM_THREADS=1 $(RUN)/nbdev-test --n-workers 2
-	$(RUN)/somlearn reproduce $(EXPERIMENTS) --profile smoke --recompute
 
 lab: $(VENV)/has-lab  ## read and run the notebooks
 	$(RUN)/jupyter lab nbs
@@ -46,7 +46,7 @@ figures: $(VENV)/has-base  ## redraw figures/, computing any record that it lack
 
 docs: $(VENV)/has-dev  ## the manual as a site, in _docs
 	@command -v quarto >/dev/null || { echo "make docs needs Quarto: https://quarto.org, or conda-forge's quarto"; exit 1; }
-	$(RUN)/nbdev-docs
+	$(RUN)/nbdev-docs --n-workers 1
 
 peers: $(VENV)/has-benchmark  ## compute the runs of Stable-Baselines3 again
 	$(RUN)/python -c "from somlearn.lab.lab import Lab, beyond_plan; Lab('paper', 'figures').gather(beyond_plan.PEERS, recompute=True)"

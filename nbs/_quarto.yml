@@ -7,7 +7,6 @@ format:
     toc: true
     # MathML needs no script from the network, so the site reads offline.
     html-math-method: mathml
-  commonmark: default
 
 website:
   navbar:
@@ -16,5 +15,15 @@ website:
   sidebar:
     style: floating
     collapse-level: 1
+    contents:
+      - index.ipynb
+      - { section: The map, contents: som/*.ipynb }
+      - { section: Continual learning, contents: continual/*.ipynb }
+      - { section: Control, contents: soc/*.ipynb }
+      - { section: The lab, contents: lab/*.ipynb }
+      - { section: Experiments, contents: experiments/*.ipynb }
+      - 00_base.ipynb
+      - benchmarks.ipynb
+      - api.ipynb
 
-metadata-files: [nbdev.yml, sidebar.yml]
+metadata-files: [nbdev.yml]

@@ -124,7 +124,7 @@ def test_from_a_wheel_the_smoke_profile_writes_everything(checkout, tmp_path):
     )
     out = tmp_path / "any folder {é}"
     install(tmp_path / "environment", next(tmp_path.glob("*.whl")))(
-        "reproduce", "--profile", "smoke", "--out", out
+        "reproduce", *EXPERIMENTS, "--profile", "smoke", "--out", out
     )
     assert figures(out) == figures(ROOT / "figures") and len(figures(out)) == 4 + 16
     with (out / "claims.csv").open(encoding="utf-8") as file:
