@@ -5,6 +5,8 @@ format:
   html:
     theme: cosmo
     toc: true
+    code-overflow: wrap
+    grid: { body-width: 1000px }
     # MathML needs no script from the network, so the site reads offline.
     html-math-method: mathml
 
