@@ -144,6 +144,8 @@ def control(settings: Settings) -> list[Run]:
             "steps": [steps * profile.control_percent // 100 for steps in problem["steps"]]
         }
         problem |= {"change": problem["steps"][0]} if "change" in problem else {}
+        if profile.control_percent <= 50:
+            problem["test_every"] = 100 // profile.control_percent
         first, labels = (
             FIRST_VALIDATION_SEED * (part in OPTIONS),
             {"part": part, "name": name, "method": method},

@@ -34,11 +34,15 @@ from .runs import Run
 N_EPISODES = 50
 
 
-def frozen_score(agent: Any, env: gymnasium.Env[Any, Any]) -> float:
-    """The mean steps of `agent.act` in a maze, or its mean return in another environment."""
+def frozen_score(agent: Any, env: gymnasium.Env[Any, Any], every: int = 1) -> float:
+    """The mean steps of `agent.act` in a maze, or its mean return in another environment.
+
+    A reduced test plays only one of `every` few episodes.
+    """
     if not isinstance(env, Maze):
-        return float(np.mean([sum(play(agent, env, seed)[1]) for seed in range(N_EPISODES)]))
-    corners = env._layout.starts[:, ::-1]
+        seeds = range(0, N_EPISODES, every)
+        return float(np.mean([sum(play(agent, env, seed)[1]) for seed in seeds]))
+    corners = env._layout.starts[::every, ::-1]
     starts = corners + np.random.default_rng(0).random(corners.shape)
     return float(np.mean([len(play(agent, env, i, start)[1]) for i, start in enumerate(starts)]))
 
@@ -172,7 +176,8 @@ class ControlWork:
             started = time.thread_time()
             self.model.learn(env, n_steps=steps - before)
             seconds += time.thread_time() - started
-            self._results["scores"].append(round(frozen_score(self.model, copy.deepcopy(env)), 3))
+            score = frozen_score(self.model, copy.deepcopy(env), problem.get("test_every", 1))
+            self._results["scores"].append(round(score, 3))
             self._results["training_seconds"].append(round(seconds, 3))
         self._results["fewest"] = round(env.optimal_steps(), 4) if isinstance(env, Maze) else None
         self.done = 1.0
