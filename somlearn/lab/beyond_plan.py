@@ -159,7 +159,7 @@ def control(settings: Settings) -> list[Run]:
             "problems",
             name,
             "SOC.adaptive()",
-            many,
+            min(many, profile.pendulum_seeds) if name == "Pendulum" else many,
             problem,
             **settings.methods.get(SECTIONS.get(name, ""), {}),
         )

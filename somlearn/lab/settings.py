@@ -79,6 +79,7 @@ class Profile:
     soc_trials: int
     soc_seeds: int
     soc_reading_seeds: int
+    pendulum_seeds: int
     subspace_seeds: int
     bound_hidden: int
     bound_seeds: int

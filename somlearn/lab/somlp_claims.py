@@ -58,8 +58,8 @@ def scale_note(runs: pd.DataFrame) -> str:
     images = "MNIST images" if runs.full_data.all() else "images (not the full MNIST)"
     units = " or ".join(f"{each:,}" for each in sorted(runs.units.unique()))
     note = f"{runs.n_tasks.max()} tasks of {longest:,} {images}; {units} hidden units."
-    for (method, samples), _ in shorter.groupby(["method", "samples_per_task"]):
-        note += f" {method} is reduced to {samples:,} a task."
+    for samples, each in shorter.groupby("samples_per_task"):
+        note += f"\nReduced to {samples:,} a task: {', '.join(each.method.unique())}."
     return note if at_scale(usual) else f"Reduced from the paper's scale: {note}"
 
 
