@@ -1,11 +1,17 @@
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
+import torch
 from hypothesis import settings
 
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +30,4 @@ def digits():
 @pytest.fixture(scope="session", autouse=True)
 def single_thread():
     """The models here are tiny, and threads would only wait for each other."""
-    import torch
-
     torch.set_num_threads(1)

@@ -1,6 +1,7 @@
 """The contract that every network keeps, and each fast step against its plain one."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from somlearn import EWC, GEM, MLP, SOMLP, ExperienceReplay, load
 from somlearn.continual import evaluate, permuted, rotated
+from somlearn.continual.dense import dense_descend, dense_project
 
 LEARNERS = [
     MLP(hidden=40, learning_rate=0.1),
@@ -53,12 +55,23 @@ def assert_same_weights(first, second, **tolerance):
     )
 
 
+@pytest.fixture(
+    params=["cpu", "cpu, with the steps for a GPU", pytest.param("cuda", marks=pytest.mark.cuda)]
+)
+def device(request, monkeypatch):
+    if "GPU" in request.param:
+        monkeypatch.setattr("somlearn.continual.mlp.fast_descend", dense_descend)
+        monkeypatch.setattr("somlearn.continual.gem.fast_project", dense_project)
+    return request.param.split(",")[0]
+
+
 @pytest.mark.parametrize("make", [permuted, rotated])
 @pytest.mark.parametrize("model", LEARNERS + VARIANTS, ids=repr)
-def test_the_fast_step_is_the_plain_one(digits, model, make):
+def test_the_fast_step_is_the_plain_one(digits, model, make, device):
     stream = make(digits, n_tasks=4, samples_per_task=400, random_state=0)
     fast, plain = (
-        clone(model).set_params(algorithm=each, random_state=0) for each in ("fast", "plain")
+        clone(model).set_params(algorithm=each, device=device, random_state=0)
+        for each in ("fast", "plain")
     )
     for each in fast, plain:
         feed(each, stream, [(task, 0, 400) for task in range(4)])
@@ -86,13 +99,27 @@ def test_fast_and_plain_agree_on_dense_tables_with_returning_tasks(seed, sizes, 
     assert_same_weights(*both, rtol=0, atol=1e-4)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.cuda
 def test_cuda_agrees_with_the_cpu(learner, stream):
     on_gpu = clone(learner).set_params(device="cuda")
     assert evaluate(on_gpu, stream).average_accuracy == pytest.approx(
         evaluate(learner, stream).average_accuracy, abs=0.01
     )
     assert_same_weights(on_gpu, learner, rtol=0, atol=1e-3)
+
+
+@pytest.mark.cuda
+def test_threads_share_a_gpu(learner, stream):
+    def learn(_):
+        return feed(
+            clone(learner).set_params(device="cuda"), stream, [(0, 0, 400), (1, 0, 400)] * 3
+        )
+
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(learn, range(3)))
+    alone = learn(0)
+    for each in together:
+        assert_same_weights(each, alone)
 
 
 def test_it_learns_and_a_seed_fixes_how(learner, stream):
@@ -107,7 +134,8 @@ def test_it_learns_and_a_seed_fixes_how(learner, stream):
     assert torch.equal(states[1], torch.get_rng_state())
 
 
-def test_a_saved_model_goes_on_as_if_never_stopped(learner, stream, tmp_path):
+def test_a_saved_model_goes_on_as_if_never_stopped(learner, stream, tmp_path, device):
+    learner.set_params(device=device)
     feed(learner, stream, [(0, 0, 400), (1, 0, 5)]).save(tmp_path / "model")
     loaded, rest = load(tmp_path / "model"), [(1, 5, 400), (2, 0, 400)]
     assert loaded.get_params() == learner.get_params()

@@ -105,3 +105,13 @@ def test_the_gate_is_a_torch_module(dtype):
         with pytest.raises(ValueError, match=message):
             gate(bad)
     assert gate.n_samples_seen == 20 and gate.to("meta").prototypes.is_meta
+
+
+@pytest.mark.cuda
+def test_the_gate_on_cuda_agrees_with_the_cpu():
+    here, there = (SOMGate(3, (2, 4), random_state=0).to(device) for device in ("cpu", "cuda"))
+    for i, rows in enumerate(torch.tensor(X[:40], dtype=torch.float32).split(10)):
+        masks = there.train(i < 3)(rows.cuda())
+        assert masks.is_cuda
+        torch.testing.assert_close(masks.cpu(), here.train(i < 3)(rows), rtol=0, atol=1e-4)
+    torch.testing.assert_close(there.prototypes.cpu(), here.prototypes)

@@ -1,5 +1,6 @@
 """The fast forms against a float64 brute force, on awkward values and every kind of lattice."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -58,7 +59,11 @@ def adjacency(lattice):
     return (distances > 0.1) & (distances < 1.5)
 
 
-@pytest.mark.parametrize("make", SEARCHES, ids=["numba", "torch"])
+@pytest.mark.parametrize(
+    "make",
+    [*SEARCHES, pytest.param(partial(TorchSearch, device="cuda"), marks=pytest.mark.cuda)],
+    ids=["numba", "torch", "cuda"],
+)
 @settings(max_examples=200)
 @given(
     seed=seeds,
@@ -97,7 +102,7 @@ def test_search_finds_the_two_nearest_nodes(
     np.testing.assert_allclose(distances, np.sort(truth)[:, :2], **close)
 
 
-@pytest.mark.parametrize("device", ["cpu", "cpu:0"])
+@pytest.mark.parametrize("device", ["cpu", "cpu:0", pytest.param("cuda", marks=pytest.mark.cuda)])
 @given(seed=seeds, dtype=st.sampled_from([np.uint8, np.int8, np.int16, np.uint32, np.bool_]))
 def test_integers_do_not_overflow_and_ties_go_to_the_first_node(device, seed, dtype):
     rng = np.random.default_rng(seed)

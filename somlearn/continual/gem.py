@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from ..base import check_number
+from .dense import dense_project
 from .gram import fast_project
 from .mlp import Learner
 from .network import Weights
@@ -80,7 +81,8 @@ class GEM(Learner):
         own_X, own_y = others.pop(task, (X[:0], y[:0]))
         share = self.memory // self.n_tasks
         if others:
-            project = fast_project if self.algorithm == "fast" and X.is_cpu else plain_project
+            fast = fast_project if X.is_cpu else dense_project
+            project = fast if self.algorithm == "fast" else plain_project
             project(
                 weights,
                 X,

@@ -27,6 +27,7 @@ from sklearn.utils.validation import validate_data
 from torch import Tensor
 
 from ..base import Model, all_or_nothing, check_choice, check_number, generator
+from .dense import dense_descend
 from .network import Weights, batches, initial_weights, product, with_one
 from .sparse import fast_descend, plain_descend
 
@@ -140,7 +141,8 @@ class Learner(ClassifierMixin, Model):
         self._descend(weights, X, y)
 
     def _descend(self, weights: Weights, X: Tensor, y: Tensor, **options: Any) -> None:
-        descend = fast_descend if self.algorithm == "fast" and X.is_cpu else plain_descend
+        fast = fast_descend if X.is_cpu else dense_descend
+        descend = fast if self.algorithm == "fast" else plain_descend
         options.setdefault("batch_size", self.batch_size)
         descend(weights, X, y, self.learning_rate, **options)
 

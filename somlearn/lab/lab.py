@@ -32,7 +32,7 @@ EXPERIMENTS: dict[str, Callable[[Settings], list[Run]]] = {
     "somlp": lambda settings: somlp_plan.table1(settings) + somlp_plan.memory_sweep(settings),
     "soc": soc_plan.experiments,
     "somlp_readings": lambda settings: (
-        somlp_plan.readings(settings) + somlp_plan.controls(settings)
+        somlp_plan.readings(settings) + somlp_plan.rates(settings) + somlp_plan.controls(settings)
     ),
     "soc_readings": soc_plan.readings,
     "beyond_somlp": beyond_plan.continual,

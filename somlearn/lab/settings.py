@@ -7,6 +7,7 @@ __all__ = [
     "DATA",
     "PROFILES",
     "RESERVED",
+    "YARDSTICKS",
     "Pin",
     "Profile",
     "Sections",
@@ -27,6 +28,8 @@ from typing import Any, NamedTuple
 import somlearn
 
 from ..base import check_choice, check_number, suggestion
+from ..continual.control import RandomMasks
+from ..continual.replay import ExperienceReplay
 from ..soc.checks import checked_settings
 from .runs import FIRST_VALIDATION_SEED
 
@@ -152,6 +155,7 @@ def read_sections(path: Path) -> Sections:
 # %% ../../nbs/lab/01_settings.ipynb #2dfab1b3
 # What the profile, the experiment or the command line decides.
 RESERVED = {"hidden", "memory", "n_tasks", "schedule_samples", "device", "random_state"}
+YARDSTICKS = {"replay": ExperienceReplay, "masks": RandomMasks}
 
 
 def _check_section(name: str, values: dict[str, Any]) -> None:
@@ -159,8 +163,8 @@ def _check_section(name: str, values: dict[str, Any]) -> None:
     known = [each.name for each in fields(Profile)]
     if not name.startswith("profile."):
         method = name.split(".")[0].split("_")[0]
-        kind = getattr(somlearn, "ExperienceReplay" if method == "replay" else method.upper())
-        reserved = RESERVED if name.startswith("soc") else RESERVED | {"shape"}
+        kind = YARDSTICKS.get(method) or getattr(somlearn, method.upper())
+        reserved = RESERVED if name.startswith("soc") else RESERVED | {"shape", "share"}
         known = sorted(kind().get_params().keys() - reserved)
     for key in values:
         if key not in known:

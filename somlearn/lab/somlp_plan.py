@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = [
     "METHODS",
-    "MLP_RATES",
     "PRINTED",
+    "RATES",
     "READINGS",
     "STREAMS",
+    "SUSPECTS",
     "SWEEP",
     "controls",
     "memory_sweep",
+    "rates",
     "readings",
     "stream_problem",
     "stream_runs",
@@ -69,6 +71,7 @@ def stream_runs(
 ) -> list[Run]:
     """The method of one section of the settings, with `changes`, on a stream, for each seed."""
     profile, learner = settings.profile, section.split("_")[0].upper()
+    learner = "RandomMasks" if section == "masks" else learner
     problem = stream_problem(settings, stream, samples, validation=validation)
     samples = problem["samples_per_task"]
     values = settings.methods[f"{section}.{stream}"] | (changes or {})
@@ -81,6 +84,8 @@ def stream_runs(
             values["schedule_samples"] = previewed
         values.setdefault("schedule_samples", previewed + profile.n_tasks * samples)
         values["shape"] = (profile.map_side, profile.map_side)
+    elif learner == "RandomMasks":
+        values |= {"hidden": profile.map_side**2, "share": 1 / profile.n_tasks}
     else:
         values["hidden"] = profile.hidden
         values |= {"memory": memory} if memory else {}
@@ -152,41 +157,64 @@ READINGS: dict[str, dict[str, Any]] = {
     "prototypes start at N(0, 1)": {"prototype_scale": 1},
     "schedule over pretraining alone": {"schedule_samples": "pretraining"},
 }
-MLP_RATES = (1e-5, 1.5e-5, 3e-5, 1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+# What might be amiss on rotations, where SOMLP_m stays under the published accuracy.
+SUSPECTS: dict[str, dict[str, Any]] = {
+    "ours": {},
+    "α = 1, which cannot overshoot": {"map_rate": 1},
+    "τ = 15, so that the map settles early": {"decay": 15},
+    "ε = 0.25, a narrower mask": {"mask_width": 0.25},
+    "ε = 1, a wider mask": {"mask_width": 1},
+    "no cut-off": {"mask_cutoff": 0},
+    "a quarter of the learning rate": {"learning_rate": 0.005},
+}
 
 
 def readings(settings: Settings) -> list[Run]:
-    """SOMLP_m under each reading, and the MLP at each learning rate, on validation data."""
+    """SOMLP_m under each reading and, on rotations, with each suspect, on validation data."""
     runs, profile = [], settings.profile
-    for stream in STREAMS:
-        for reading, changes in READINGS.items():
-            labels: dict[str, Any] = {"part": "readings", "reading": reading}
+    parts = [("readings", stream, READINGS, profile.reading_seeds) for stream in STREAMS]
+    for part, stream, options, n_seeds in [
+        *parts,
+        ("suspects", "rotated", SUSPECTS, profile.seeds),
+    ]:
+        for reading, changes in options.items():
             runs += stream_runs(
                 settings,
                 "somlp_m",
                 stream,
-                profile.reading_seeds,
-                labels,
+                n_seeds,
+                {"part": part, "reading": reading},
                 samples=profile.reading_samples_per_task,
                 validation=True,
                 changes=changes,
             )
-        for rate in MLP_RATES:
-            labels, changes = {"part": "rates", "learning_rate": rate}, {"learning_rate": rate}
-            runs += stream_runs(
-                settings, "mlp", stream, 1, labels, validation=True, changes=changes
-            )
+    return runs
+
+
+# %% ../../nbs/lab/06_somlp_plan.ipynb #cc2b6eaf
+RATES = {
+    "mlp": (1e-5, 1.5e-5, 3e-5, 1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0),
+    "masks": (0.001, 0.003, 0.01, 0.03),
+}
+
+
+def rates(settings: Settings) -> list[Run]:
+    """The MLP and the control at each learning rate, on validation data."""
+    runs = []
+    for section, tried in RATES.items():
+        for stream in STREAMS:
+            for changes in ({"learning_rate": rate} for rate in tried):
+                labels = {"part": f"{section} rates", **changes}
+                runs += stream_runs(
+                    settings, section, stream, 1, labels, validation=True, changes=changes
+                )
     return runs
 
 
 def controls(settings: Settings) -> list[Run]:
-    """Table 1's SOMLP runs, and SOMLP_m's network with a random mask for each known task."""
+    """Table 1's SOMLP runs, and SOMLP's network with a random mask for each known task."""
     runs = [run for run in table1(settings) if run.learner == "SOMLP"]
-    for run in [run for run in runs if run.labels["method"] == "SOMLP_m"]:
-        values = {name: run.settings[name] for name in ("learning_rate", "batch_size")}
-        values |= {"hidden": settings.profile.map_side**2, "share": 1 / settings.profile.n_tasks}
-        problem = {key: value for key, value in run.problem.items() if key != "pretraining"}
-        runs.append(
-            Run("RandomMasks", values, problem, run.seed, run.labels | {"method": "random masks"})
-        )
+    labels = {"part": "table1", "method": "random masks"}
+    for stream in STREAMS:
+        runs += stream_runs(settings, "masks", stream, settings.profile.seeds, labels)
     return runs
