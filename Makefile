@@ -49,7 +49,7 @@ docs: $(VENV)/has-dev  ## the manual as a site, in _docs
 	$(RUN)/nbdev-docs --n-workers 1
 
 peers: $(VENV)/has-benchmark  ## compute the runs of Stable-Baselines3 again
-	$(RUN)/python -c "from somlearn.lab.lab import Lab, beyond_plan; Lab('paper', 'figures').gather(beyond_plan.PEERS, recompute=True)"
+	$(RUN)/python -c "from somlearn.lab.beyond_plan import PEERS; from somlearn.lab.lab import Lab; Lab('paper', 'figures').gather(PEERS, recompute=True)"
 
 avalanche:  ## compute the comparison with Avalanche again, in an environment of its own (6 GB)
 	$(PYTHON) -m venv $(VENV)/avalanche

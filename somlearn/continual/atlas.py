@@ -150,9 +150,14 @@ def thinned(sheets: list[Sheet], most: int) -> list[Sheet]:
 GROWTH = 0.1
 
 
-def taught(sheet: Sheet, X: Floats, labels: NDArray[np.int64], plan: Plan) -> Sheet:
-    """`sheet` after the rows `X`, which it reconstructs best. Its nodes may change in place."""
-    Z, residual, share = sheet.project(X)
+def taught(
+    sheet: Sheet, X: Floats, labels: NDArray[np.int64], plan: Plan, projection: Any = None
+) -> Sheet:
+    """`sheet` after the rows `X`, which it reconstructs best. Its nodes may change in place.
+
+    `projection` is `sheet.project(X)`, if that is known already.
+    """
+    Z, residual, share = projection or sheet.project(X)
     new = np.setdiff1d(labels, sheet.nodes.label)
     own = (share <= stranger_share(sheet)) | np.isin(labels, new)
     n_own, n_rows = int(own.sum()), int(sheet.nodes.size.sum())
@@ -207,22 +212,24 @@ def learn_block(
     X, sheets = frame.measure(rows).astype(np.float32), list(sheets)
 
     where, strangers = np.zeros(len(X), np.intp), np.ones(len(X), bool)
+    projections = {}
     if sheets:
         where = nearest_sheets(sheets, X)
         for i in np.unique(where):
-            strangers[where == i] = sheets[i].project(X[where == i])[2] > stranger_share(sheets[i])
+            projections[i] = sheets[i].project(X[where == i])
+            strangers[where == i] = projections[i][2] > stranger_share(sheets[i])
     if not sheets or (strangers.sum() >= plan.block_rows / 5 and len(sheets) != plan.max_contexts):
         # Leave room for every sheet to meet every class.
         known = np.unique(np.concatenate([labels, *(sheet.nodes.label for sheet in sheets)]))
         if rank := plan.rank(len(sheets) + 1, (len(sheets) + 1) * len(known)):
-            where[strangers] = len(sheets)
+            where[strangers], projections = len(sheets), {}
             sheets.append(opened(X[strangers], len(sheets[0].basis) if sheets else rank))
     if not sheets:
         plan.check(1, len(np.unique(labels)))
     for i in np.unique(where):
         if kept and any(sheets[i].nodes.size is each.nodes.size for each in kept.sheets):
             sheets[i] = replace(sheets[i], nodes=joined([sheets[i].nodes]))
-        sheets[i] = taught(sheets[i], X[where == i], labels[where == i], plan)
+        sheets[i] = taught(sheets[i], X[where == i], labels[where == i], plan, projections.get(i))
 
     n_classes = _n_classes(sheets)
     plan.check(len(sheets), n_classes)

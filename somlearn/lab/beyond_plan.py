@@ -4,6 +4,7 @@
 
 # %% auto #0
 __all__ = [
+    "ABLATION",
     "BOUNDS",
     "BOUND_RATES",
     "BUDGETS",
@@ -121,11 +122,13 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "not greedy": {"greedy": False},
     "no escape_walls": {"escape_walls": False},
 }
-RECOVERY = {
-    "maze": "one_wall",
-    "change": 300_000,
-    "steps": [300_000, 301_000, 310_000, 330_000, 400_000, 600_000],
+ABLATION: dict[str, dict[str, Any]] = {
+    "One-Wall": {"maze": "one_wall", "steps": [100_000]},
+    "a tuning maze": {"maze": "random", "maze_seed": FIRST_VALIDATION_SEED, "steps": [300_000]},
+    "noisy One-Wall": {"maze": "one_wall", "noise": 0.3, "steps": [300_000]},
 }
+# The wall moves after the first test.
+RECOVERY = {"maze": "one_wall", "steps": [300_000, 301_000, 310_000, 330_000, 400_000, 600_000]}
 NOISES = (0.1, 0.3, 0.6)
 
 
@@ -143,7 +146,7 @@ def control(settings: Settings) -> list[Run]:
         problem = problem | {
             "steps": [steps * profile.control_percent // 100 for steps in problem["steps"]]
         }
-        problem |= {"change": problem["steps"][0]} if "change" in problem else {}
+        problem |= {"change": problem["steps"][0]} if part == "recovery" else {}
         if profile.control_percent <= 50:
             problem["test_every"] = 100 // profile.control_percent
         first, labels = (
@@ -154,42 +157,24 @@ def control(settings: Settings) -> list[Run]:
             Run(learner, values | changes, problem, first + i, labels) for i in range(seeds)
         )
 
+    fewer = {"Pendulum": min(many, profile.pendulum_seeds)}
     for name, problem in PROBLEMS.items():
-        add(
-            "problems",
-            name,
-            "SOC.adaptive()",
-            min(many, profile.pendulum_seeds) if name == "Pendulum" else many,
-            problem,
-            **settings.methods.get(SECTIONS.get(name, ""), {}),
-        )
+        own = settings.methods[SECTIONS[name]] if name in SECTIONS else {}
+        add("problems", name, "SOC.adaptive()", fewer.get(name, many), problem, **own)
         add("problems", name, "Q-learning", few, problem, **Q_LEARNING.get(name, {}))
-    add("problems", "One-Wall", "SOC()", few, PROBLEMS["One-Wall"])
+    add("problems", "One-Wall", "SOC()", many, PROBLEMS["One-Wall"])
     for seed in range(profile.random_mazes):
         problem = {"maze": "random", "maze_seed": seed, "steps": [300_000]}
         add("random", f"maze {seed}", "SOC.adaptive()", many, problem)
-        add("random", f"maze {seed}", "Q-learning", int(seed % 4 == 0), problem)  # it is slow
+        add("random", f"maze {seed}", "Q-learning", 1, problem)  # it is slow
     for part, changes in OPTIONS.items():
-        add(
-            part,
-            "One-Wall",
-            "SOC.adaptive()",
-            few,
-            {"maze": "one_wall", "steps": [100_000]},
-            **changes,
-        )
-        problem = {"maze": "random", "maze_seed": FIRST_VALIDATION_SEED, "steps": [300_000]}
-        add(part, "a tuning maze", "SOC.adaptive()", few, problem, **changes)
+        for name, problem in ABLATION.items():
+            add(part, name, "SOC.adaptive()", many, problem, **changes)
     for method in "SOC.adaptive()", "SOC()":
-        add("recovery", "One-Wall", method, few, RECOVERY)
+        add("recovery", "One-Wall", method, many, RECOVERY)
         for noise in NOISES:
-            add(
-                "noise",
-                "One-Wall",
-                method,
-                few,
-                {"maze": "one_wall", "noise": noise, "steps": [1_000_000]},
-            )
+            problem = {"maze": "one_wall", "noise": noise, "steps": [1_000_000]}
+            add("noise", "One-Wall", method, many, problem)
     return runs
 
 

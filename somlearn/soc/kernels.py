@@ -122,12 +122,18 @@ def pack(state: State, settings: Settings) -> dict[str, Any]:
 
 # %% ../../nbs/soc/05_kernels.ipynb #daf58bb2
 @jitable
+def _n_founded(state: State) -> int:
+    """The cells that a growing map has founded."""
+    return int(state.counts[MICRO] // state.members.shape[1])
+
+
+@jitable
 def winner(state: State, settings: Settings, observation: NDArray[np.float64]) -> int:
     """The cell nearest to `observation`; the first, if several are."""
     weights, distances = state.weights, state.distances
     n_features, n_cells = weights.shape
     if settings.cell_size:
-        n_cells = max(state.counts[MICRO] // state.members.shape[1], 1)
+        n_cells = max(_n_founded(state), 1)
     for cell in range(n_cells):
         distances[cell] = 0.0
     for feature in range(n_features):
@@ -148,7 +154,7 @@ def winner(state: State, settings: Settings, observation: NDArray[np.float64]) -
 @jitable
 def grow_map(state: State, settings: Settings, cell: int, observation: NDArray[np.float64]) -> int:
     """Found a cell at `observation` if its winner, `cell`, is too far. Returns the new winner."""
-    free: int = state.counts[MICRO] // state.members.shape[1]
+    free: int = _n_founded(state)
     if free == len(state.members) or (free and state.distances[cell] <= settings.cell_size**2):
         return cell
     for feature in range(len(observation)):
