@@ -89,6 +89,11 @@ def dense_descend(
 
 
 # %% ../../nbs/continual/22_dense.ipynb #fffb9c3b
+def _gram(G: Tensor) -> Tensor:
+    """The inner products of the matrices in `G`."""
+    return G.flatten(1) @ G.flatten(1).T
+
+
 class Gradients:
     """The gradient of each remembered task and, last, of a batch."""
 
@@ -114,7 +119,7 @@ class Gradients:
         for G, (left, right) in zip(self.G, factors, strict=True):
             torch.bmm(self._by_task(left).mT, self._by_task(right), out=G[:-1])
             torch.mm(left[self.first :].T, right[self.first :], out=G[-1])
-        return torch.stack([G.flatten(1) @ G.flatten(1).T for G in self.G]).sum(0)
+        return torch.stack([_gram(G) for G in self.G]).sum(0)
 
     def descend(self, rates: Tensor) -> None:
         """Move the weights against each gradient, at its own rate."""

@@ -109,10 +109,7 @@ class Lab:
 
     def find(self, run: Run) -> Record | None:
         """The record of `run`, from the output folder or from those shipped."""
-        record = self.records.read(run)
-        if record is None and self.profile == "paper":
-            return Records(shipped("figures/records")).read(run)
-        return record
+        return self.records.read(run) or self._shipped(run)
 
     def gather(self, runs: list[Run], *, recompute: bool = False) -> None:
         """See to it that the output folder has the record of every one of `runs`."""
@@ -120,7 +117,9 @@ class Lab:
             fresh = Records(self.records.work / "recomputed") if recompute else self.records
             missing = []
             for run in runs:
-                record = fresh.read(run) if recompute else self.find(run)
+                if fresh.read(run):
+                    continue
+                record = None if recompute else self._shipped(run)
                 if record is None:
                     missing.append(run)
                 else:
@@ -150,6 +149,9 @@ class Lab:
             ", with changed settings." if self.is_changed else "."
         )
         return Report(self.out, experiment, title, f"{profile} {note}")
+
+    def _shipped(self, run: Run) -> Record | None:
+        return Records(shipped("figures/records")).read(run) if self.profile == "paper" else None
 
     def _dataset(self) -> Dataset:
         data = self._data or mnist(sample=self.settings.profile.data == "sample")
