@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -29,6 +30,7 @@ VARIANTS = [
     GEM(hidden=70, memory=1600, n_tasks=4, batch_size=40),
     SOMLP(shape=(5, 7), training_mask="sample", loss="mean", batch_size=7),
     SOMLP(shape=(5, 7), mask_cutoff=0, mask_scaling="none", mask_width=5, compound_decay=True),
+    SOMLP(shape=(5, 7), mask_scaling="none", mask_cutoff=0.9),  # no gate ever opens
     SOMLP(shape=(5, 7), neighbourhood="exponential", map_rate=0.5, batch_size=100),
 ]
 
@@ -67,15 +69,27 @@ def device(request, monkeypatch):
 
 @pytest.mark.parametrize("make", [permuted, rotated])
 @pytest.mark.parametrize("model", LEARNERS + VARIANTS, ids=repr)
-def test_the_fast_step_is_the_plain_one(digits, model, make, device):
+def test_the_fast_step_is_the_plain_one(digits, model, make, device, monkeypatch):
     stream = make(digits, n_tasks=4, samples_per_task=400, random_state=0)
     fast, plain = (
         clone(model).set_params(algorithm=each, device=device, random_state=0)
         for each in ("fast", "plain")
     )
-    for each in fast, plain:
-        feed(each, stream, [(task, 0, 400) for task in range(4)])
-    assert_same_weights(fast, plain, rtol=0, atol=1e-4)
+    margins, n_ties = [], 0
+    monkeypatch.setattr(torch, "relu", lambda z: margins.append(z.abs().min().item()) or z.relu())
+    for task in range(4):
+        margins.clear()
+        for each in fast, plain:
+            feed(each, stream, [(task, 0, 400)])
+        try:
+            assert_same_weights(fast, plain, rtol=0, atol=1e-4)
+        except AssertionError:
+            # Rounding, which differs between processors, decides whether a unit with an input this
+            # near zero is on. After one such tie the two go on from the same place.
+            n_ties += 1
+            if n_ties > 1 or min(margins) > 1e-7:
+                raise
+            fast = deepcopy(plain).set_params(algorithm="fast")
     assert np.abs(fast._weights[2]).max() > 1e-3  # biases start at zero: something was learnt
 
 

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..base import all_or_nothing, check_choice, check_number, generator
 from ..som.lattice import Lattice
-from .gating import NEIGHBOURHOODS, decayed, map_step, mask
+from .gating import NEIGHBOURHOODS, decayed, map_steps, mask
 from .mlp import Learner, check_size
 from .network import Weights, batches, product
 from .sparse import Floats
@@ -130,28 +130,30 @@ class SOMLP(Learner):
             self.prototypes_, self.n_samples_seen_ = self._first_map(X.shape[1]), 0
         self.prototypes_ = torch.tensor(self.prototypes_).numpy()
         lattice, prototypes = Lattice(self.prototypes_.shape[:2]), self._prototypes()
-        n_steps, met = self.schedule_samples / self.batch_size, []
+        parts, met = batches(len(X), self.batch_size), []
+        schedule = [self._schedule(self.n_samples_seen_ + rows.start) for rows in parts]
         with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-            for rows in batches(len(X), self.batch_size):
-                if per_sample:
-                    met.append(distances_to(prototypes, torch.tensor(X[rows])))
-                t = self.n_samples_seen_ / self.batch_size
-                left = decayed(t, n_steps, self.decay, self.compound_decay)
-                distances = map_step(
-                    prototypes.numpy(),
-                    X[rows].mean(axis=0),
-                    lattice,
-                    self.map_rate * left,
-                    self.radius * left,
-                    self.neighbourhood,
-                    self.algorithm == "fast",
+            means, fast = (
+                np.array([X[rows].mean(axis=0) for rows in parts]),
+                self.algorithm == "fast",
+            )
+            steps = map_steps(
+                prototypes.numpy(), means, lattice, schedule, self.neighbourhood, fast
+            )
+            for rows, of_mean in zip(parts, steps, strict=True):
+                met.append(
+                    distances_to(prototypes, torch.tensor(X[rows])) if per_sample else of_mean[None]
                 )
-                if not per_sample:
-                    met.append(distances[None])
-                self.n_samples_seen_ += rows.stop - rows.start
+        self.n_samples_seen_ += len(X)
         if not prototypes.sum().isfinite():
             raise FloatingPointError("The map diverged. Lower map_rate, or change neighbourhood.")
         return np.concatenate(met)
+
+    def _schedule(self, n_samples: int) -> tuple[float, float]:
+        """α and σ after `n_samples`."""
+        t, n_steps = n_samples / self.batch_size, self.schedule_samples / self.batch_size
+        left = decayed(t, n_steps, self.decay, self.compound_decay)
+        return self.map_rate * left, self.radius * left
 
     def _first_map(self, n_features: int) -> Floats:
         check_size(2 * self._n_units() * n_features)

@@ -194,7 +194,7 @@ def readings(settings: Settings) -> list[Run]:
 # %% ../../nbs/lab/06_somlp_plan.ipynb #cc2b6eaf
 RATES = {
     "mlp": (1e-5, 1.5e-5, 3e-5, 1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0),
-    "masks": (0.001, 0.003, 0.01, 0.03),
+    "masks": (0.001, 0.003, 0.01, 0.03, 0.1),
 }
 
 
