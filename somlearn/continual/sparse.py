@@ -207,8 +207,8 @@ def fast_descend(
     summed: bool = False,
 ) -> None:
     """`plain_descend` for the CPU, with at most one spring."""
-    if gates is not None and not springs and not gates.any(dim=0).all():
-        used = gates.any(dim=0).nonzero()[:, 0]
+    if gates is not None and not springs and not (is_used := gates.amax(dim=0) > 0).all():
+        used = is_used.nonzero()[:, 0]
         W, V, gates = (each.index_select(1, used) for each in (*weights[:2], gates))
         narrow = Weights(W, V, weights.bias)
         fast_descend(narrow, X, y, learning_rate, batch_size, gates=gates, summed=summed)
