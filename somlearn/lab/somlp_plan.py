@@ -157,33 +157,41 @@ READINGS: dict[str, dict[str, Any]] = {
     "prototypes start at N(0, 1)": {"prototype_scale": 1},
     "schedule over pretraining alone": {"schedule_samples": "pretraining"},
 }
-# What might be amiss on rotations, where SOMLP_m stays under the published accuracy.
-SUSPECTS: dict[str, dict[str, Any]] = {
-    "ours": {},
-    "α = 1, which cannot overshoot": {"map_rate": 1},
-    "τ = 15, so that the map settles early": {"decay": 15},
-    "ε = 0.25, a narrower mask": {"mask_width": 0.25},
-    "ε = 1, a wider mask": {"mask_width": 1},
-    "no cut-off": {"mask_cutoff": 0},
-    "a quarter of the learning rate": {"learning_rate": 0.005},
+# What might be amiss on rotations, where these two stay under the published accuracy.
+SUSPECTS: dict[str, dict[str, dict[str, Any]]] = {
+    "SOMLP_m": {
+        "ours": {},
+        "α = 1, which cannot overshoot": {"map_rate": 1},
+        "τ = 15, so that the map settles early": {"decay": 15},
+        "ε = 0.25, a narrower mask": {"mask_width": 0.25},
+        "ε = 1, a wider mask": {"mask_width": 1},
+        "no cut-off": {"mask_cutoff": 0},
+        "a quarter of the learning rate": {"learning_rate": 0.005},
+    },
+    "EWC-Low Mem": {
+        "ours": {},
+        "the per-sample Fisher": {"fisher": "per_sample"},
+        "ten times the strength": {"strength": 30},
+        "the rate of the permutations": {"learning_rate": 0.1},
+    },
 }
 
 
 def readings(settings: Settings) -> list[Run]:
-    """SOMLP_m under each reading and, on rotations, with each suspect, on validation data."""
+    """SOMLP_m under each reading, and each suspect on rotations, on validation data."""
     runs, profile = [], settings.profile
-    parts = [("readings", stream, READINGS, profile.reading_seeds) for stream in STREAMS]
-    for part, stream, options, n_seeds in [
-        *parts,
-        ("suspects", "rotated", SUSPECTS, profile.seeds),
-    ]:
+    parts = [("readings", "SOMLP_m", stream, READINGS) for stream in STREAMS]
+    parts += [("suspects", method, "rotated", options) for method, options in SUSPECTS.items()]
+    for part, method, stream, options in parts:
+        section, memory = METHODS[method]
         for reading, changes in options.items():
             runs += stream_runs(
                 settings,
-                "somlp_m",
+                section,
                 stream,
-                n_seeds,
-                {"part": part, "reading": reading},
+                profile.reading_seeds,
+                {"part": part, "method": method, "reading": reading},
+                memory=memory,
                 samples=profile.reading_samples_per_task,
                 validation=True,
                 changes=changes,
