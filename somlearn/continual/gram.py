@@ -157,7 +157,7 @@ def fast_project(
             batch, labels = X[block][rows], y[block][rows]
             overlap = product(old.X, batch.T)
             z, delta = X.new_empty(2, len(batch), W.shape[1])
-            forward(W, batch.numpy(), z.numpy(), units, None, 0, rate)
+            forward(W, batch.numpy(), z.numpy(), units, None, None, 0, rate)
             z -= product(overlap.T, old.C)
             _group_errors(V, b, z.numpy(), labels.numpy(), delta.numpy(), old.output[-1].numpy())
             old.find_errors(V, b)

@@ -88,10 +88,21 @@ def _relax(row: Floats, stiffness: Floats, anchor: Floats, rate: Any, n_steps: i
 
 # %% ../../nbs/continual/05_sparse.ipynb #213bb1d5
 @kernel
-def forward(W: Floats, X: Floats, z: Floats, units: Any, spring: Any, now: int, rate: Any) -> None:
+def _step_row(W: Floats, p: int, X: Floats, delta: Floats, units: Any, rate: Any) -> None:
+    for i in range(len(X)):
+        if X[i, p] != 0:
+            add(W[p, units], -rate * X[i, p], delta[i, units])
+
+
+@kernel
+def forward(
+    W: Floats, X: Floats, z: Floats, units: Any, owed: Any, spring: Any, now: int, rate: Any
+) -> None:
     """z = X W over the lit pixels. With a `spring`, their rows of W then take this step's pull."""
     z[:, units] = 0
     for p in range(len(W)):
+        if owed is not None:
+            _step_row(W, p, *owed)
         if not X[:, p].any():
             continue
         if spring is not None:
@@ -130,9 +141,7 @@ def errors(
 def backward(W: Floats, X: Floats, delta: Floats, units: Any, rate: Any) -> None:
     """W -= rate Xᵀ delta, over the lit pixels."""
     for p in range(len(W) - 1, -1, -1):  # from the end: the rows read last are still in the cache
-        for i in range(len(X)):
-            if X[i, p] != 0:
-                add(W[p, units], -rate * X[i, p], delta[i, units])
+        _step_row(W, p, X, delta, units, rate)
 
 
 @kernel
@@ -163,12 +172,13 @@ def _descend(
     size, pull = len(z), np.float32(2 * learning_rate)
     e = np.empty((size, len(b)), np.float32)
     n_steps = (len(X) + size - 1) // size
+    owed = X[:0], delta, slice(0, 0), np.float32(0)
     for now in range(n_steps):
         rows = slice(now * size, (now + 1) * size)
         batch, labels = X[rows], y[rows]
         rate = np.float32(learning_rate if summed else learning_rate / len(batch))
         units = slice(0, W.shape[1]) if gates is None else _open_units(gates[rows])
-        forward(W, batch, z, units, spring, now, pull)
+        forward(W, batch, z, units, owed, spring, now, pull)
         for i in range(len(batch)):
             h, d = z[i, units], delta[i, units]
             for j in range(len(h)):
@@ -188,7 +198,8 @@ def _descend(
             for i in range(len(batch)):
                 add(V[c, units], -rate * e[i, c], z[i, units])
                 b[c] -= rate * e[i, c]
-        backward(W, batch, delta, units, rate)
+        owed = batch, delta, units, rate
+    backward(W, *owed)
     if spring is not None:
         stiffness, anchor, pulled = spring
         for p in range(len(W)):
