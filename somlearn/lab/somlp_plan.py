@@ -8,6 +8,7 @@ __all__ = [
     "PRINTED",
     "RATES",
     "READINGS",
+    "SHORT",
     "STREAMS",
     "SUSPECTS",
     "SWEEP",
@@ -157,9 +158,9 @@ READINGS: dict[str, dict[str, Any]] = {
     "prototypes start at N(0, 1)": {"prototype_scale": 1},
     "schedule over pretraining alone": {"schedule_samples": "pretraining"},
 }
-# What might be amiss on rotations, where these two stay under the published accuracy.
-SUSPECTS: dict[str, dict[str, dict[str, Any]]] = {
-    "SOMLP_m": {
+SHORT = {"1,000 samples a task, as in GEM's own paper": {"samples": 1000}}
+SUSPECTS: dict[tuple[str, str], dict[str, dict[str, Any]]] = {
+    ("SOMLP_m", "rotated"): {
         "ours": {},
         "α = 1, which cannot overshoot": {"map_rate": 1},
         "τ = 15, so that the map settles early": {"decay": 15},
@@ -168,31 +169,40 @@ SUSPECTS: dict[str, dict[str, dict[str, Any]]] = {
         "no cut-off": {"mask_cutoff": 0},
         "a quarter of the learning rate": {"learning_rate": 0.005},
     },
-    "EWC-Low Mem": {
+    ("EWC-Low Mem", "rotated"): {
         "ours": {},
         "the per-sample Fisher": {"fisher": "per_sample"},
         "ten times the strength": {"strength": 30},
         "the rate of the permutations": {"learning_rate": 0.1},
+        **SHORT,
+    },
+    ("GEM-Low Mem", "permuted"): {
+        "ours": {},
+        "256 slots, as the paper's text says": {"memory": 256},
+        "no memory strength": {"strength": 0},
+        "a tenth of the learning rate": {"learning_rate": 0.01},
+        **SHORT,
     },
 }
 
 
 def readings(settings: Settings) -> list[Run]:
-    """SOMLP_m under each reading, and each suspect on rotations, on validation data."""
-    runs, profile = [], settings.profile
+    """SOMLP_m under each reading, and each suspect, on validation data."""
+    runs, longest = [], settings.profile.reading_samples_per_task
     parts = [("readings", "SOMLP_m", stream, READINGS) for stream in STREAMS]
-    parts += [("suspects", method, "rotated", options) for method, options in SUSPECTS.items()]
+    parts += [("suspects", *cell, options) for cell, options in SUSPECTS.items()]
     for part, method, stream, options in parts:
         section, memory = METHODS[method]
-        for reading, changes in options.items():
+        for reading, option in options.items():
+            changes = dict(option)
             runs += stream_runs(
                 settings,
                 section,
                 stream,
-                profile.reading_seeds,
+                settings.profile.reading_seeds,
                 {"part": part, "method": method, "reading": reading},
-                memory=memory,
-                samples=profile.reading_samples_per_task,
+                memory=changes.pop("memory", memory),
+                samples=min(changes.pop("samples", longest), longest),
                 validation=True,
                 changes=changes,
             )
