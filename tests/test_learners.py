@@ -268,3 +268,15 @@ def test_closed_units_do_not_learn(stream):
     changed = (feed(learner, stream, [(3, 0, 400)])._weights[0] != before).any(axis=0)
     first_task = learner.gates(stream[0].test()[0].mean(axis=0, keepdims=True)).ravel() > 0.5
     assert changed.any() and not changed[first_task].any()
+
+
+@pytest.mark.parametrize("algorithm", ["fast", "plain"])
+@pytest.mark.parametrize("scaling", ["peak", "none"])
+@pytest.mark.parametrize("method", ["pretrain", "partial_fit", "gates", "predict"])
+def test_distances_that_overflow_are_named_and_change_nothing(stream, algorithm, scaling, method):
+    learner = SOMLP(shape=(5, 7), mask_scaling=scaling, algorithm=algorithm, random_state=0)
+    before = pickle.dumps(feed(learner, stream, [(0, 0, 30)]))
+    X, y = stream[0].train(30, 40)
+    with pytest.raises(FloatingPointError, match=r"diverged.*[Ss]cale X"):
+        getattr(learner, method)(X * 1e30, *[y] * (method == "partial_fit"))
+    assert pickle.dumps(learner) == before

@@ -69,7 +69,11 @@ def wait_for(condition):
 @contextmanager
 def started(*arguments, **options):
     with subprocess.Popen(
-        [sys.executable, *map(str, arguments)], start_new_session=True, **options
+        [sys.executable, *map(str, arguments)],
+        start_new_session=True,
+        # A shell's background job ignores Ctrl-C, and hands that on to its children.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **options,
     ) as process:
         try:
             yield process

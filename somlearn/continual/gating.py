@@ -20,9 +20,11 @@ from .sparse import Floats, kernel
 # %% ../../nbs/continual/11_gating.ipynb #b3d7668e
 def mask(distances: Floats, width: float, scaling: str, cutoff: float) -> Floats:
     """Γ, from the distances of inputs (rows) to prototypes (columns)."""
+    nearest = distances.min(axis=-1, keepdims=True)
+    if not np.isfinite(nearest).all():
+        raise FloatingPointError("The distances to the map diverged. Scale X.")
     if scaling == "peak":
-        with np.errstate(invalid="ignore"):  # after an overflow; the learner names the cause
-            distances = distances - distances.min(axis=-1, keepdims=True)
+        distances = distances - nearest
     gates: Floats = np.exp(distances * np.float32(-1 / width))
     gates *= gates >= max(cutoff, 1e-15)  # what is smaller moves no weight, and slows the processor
     return gates

@@ -145,9 +145,12 @@ class SOMLP(Learner):
                     distances_to(prototypes, torch.tensor(X[rows])) if per_sample else of_mean[None]
                 )
         self.n_samples_seen_ += len(X)
-        if not prototypes.sum().isfinite():
-            raise FloatingPointError("The map diverged. Lower map_rate, or change neighbourhood.")
-        return np.concatenate(met)
+        distances = np.concatenate(met)
+        if not (prototypes.sum().isfinite() and np.isfinite(distances.min(axis=1)).all()):
+            raise FloatingPointError(
+                "The map diverged. Lower map_rate, change neighbourhood, or scale X."
+            )
+        return distances
 
     def _schedule(self, n_samples: int) -> tuple[float, float]:
         """α and σ after `n_samples`."""
