@@ -53,7 +53,7 @@ def test_bad_input_is_one_line(arguments, message, digits, tmp_path, monkeypatch
     assert message in line and Path("README.md").read_text() == "My own notes"
 
 
-@pytest.mark.parametrize("sign", ["records/soc-*.json", "notebooks/soc.ipynb"])
+@pytest.mark.parametrize("sign", ["records/soc-*.json", "soc/fig01*.png"])
 def test_ctrl_c_is_one_line_while_computing_and_while_drawing(tmp_path, sign):
     profile = "quick" if "records" in sign else "paper"
     arguments = ["reproduce", "soc", "--profile", profile, "--out", tmp_path, "--jobs", 2]

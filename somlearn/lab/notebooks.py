@@ -42,7 +42,8 @@ def run_notebook(
             parameters=parameters,
             kernel_name="python3",
             kernel_manager_class=OwnKernel,
-            extra_arguments=["--IPKernelApp.log_level=ERROR"],
+            # A cell's error comes back through papermill. The kernel would also log a Ctrl-C.
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
             progress_bar={"desc": source.name, "unit": "cell"} if progress else False,
             request_save_on_cell_execute=False,
             cwd=target.parent,
