@@ -7,9 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+import safetensors.torch
+import torch
 
 import somlearn
 from somlearn import MLP, SOC, Maze, base, load
+from somlearn.continual import SOMGate
+from somlearn.lab.settings import read_settings
 
 SAVED = Path(__file__).parent / "saved"
 X = np.random.RandomState(0).rand(40, 3)
@@ -34,6 +38,32 @@ def test_a_model_of_an_earlier_release_opens_and_goes_on(path):
 def test_every_model_has_such_a_file():
     models = {name for name in somlearn.__all__ if hasattr(getattr(somlearn, name), "save")}
     assert models == {path.stem for path in SAVED.glob("*/*.safetensors")}
+
+
+def test_an_adaptive_agent_of_an_earlier_release_keeps_its_actions_and_goes_on():
+    folder = SAVED / "format1" / "adaptive"
+    expected = json.loads((folder / "expected.json").read_text())
+    agent = load(folder / "agent.safetensors")
+    assert np.allclose([agent.act(10 * x[:2]) for x in X], expected["actions"])
+    assert np.allclose(carry_on(load(folder / "agent.safetensors")), expected["fitness"])
+
+
+def test_a_gate_of_an_earlier_release_keeps_its_masks_and_goes_on():
+    folder = SAVED / "format1" / "gate"
+    expected = json.loads((folder / "expected.json").read_text())
+    gate, x = SOMGate(3, (3, 4)), torch.tensor(X).float()
+    gate.load_state_dict(safetensors.torch.load_file(folder / "state.safetensors"))
+    assert np.allclose(gate.eval()(x[:4]), expected["masks"], atol=1e-5)
+    gate.train()(x[:10])
+    assert np.allclose(gate.prototypes, expected["prototypes"], atol=1e-6)
+
+
+@pytest.mark.parametrize("profile", ["smoke", "quick", "paper"])
+def test_the_settings_of_an_earlier_release_open_whole(profile):
+    settings = read_settings(profile, SAVED / "format1" / "settings.ini")
+    assert settings.profile.hidden == {"smoke": 72, "quick": 1152, "paper": 3200}[profile]
+    assert settings.methods["mlp.permuted"]["learning_rate"] == 1.5e-5
+    assert settings.methods["soc.pendulum"] == {"action_repeat": 3, "cell_size": 0.4}
 
 
 @pytest.fixture
