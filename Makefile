@@ -11,7 +11,7 @@ EXPERIMENTS := $(basename $(notdir $(wildcard nbs/experiments/*.ipynb)))
 reproduce: $(VENV)/has-base  ## both papers, reduced, into results/quick
 	$(RUN)/somlearn reproduce --profile quick
 
-# tests/test_command.py runs every experiment through papermill, in the smoke and the paper profile.
+# tests/lab/test_command.py runs every experiment through papermill, in the smoke and the paper profile.
 test: lint drift  ## everything that CI checks
 	OMP_NUM_THREADS=1 $(RUN)/pytest -n 2 --dist worksteal
 	OMP_NUM_THREADS=1 $(RUN)/nbdev-test --n-workers 2
@@ -24,9 +24,7 @@ lint: $(VENV)/has-dev
 	$(RUN)/ruff format --check
 	$(RUN)/mypy
 
-# Numba's cache misses a change to a kernel in another module, so it goes too.
 define SYNC
-find somlearn -name '*.nb[ic]' -delete && \
 ruff format -q nbs && nbdev-clean && nbdev-export && \
 ruff check -q --fix-only --select I,RUF022 somlearn && ruff format -q somlearn
 endef
@@ -49,12 +47,12 @@ docs: $(VENV)/has-dev  ## the manual as a site, in _docs
 	$(RUN)/nbdev-docs --n-workers 1
 
 peers: $(VENV)/has-benchmark  ## compute the runs of Stable-Baselines3 again
-	$(RUN)/python -c "from somlearn.lab.beyond_plan import PEERS; from somlearn.lab.lab import Lab; Lab('paper', 'figures').gather(PEERS, recompute=True)"
+	$(RUN)/python -c "from somlearn.lab.studies.beyond import PEERS; from somlearn.lab.results import Lab; Lab('paper', 'figures').gather(PEERS, recompute=True)"
 
 avalanche:  ## compute the comparison with Avalanche again, in an environment of its own (6 GB)
 	$(PYTHON) -m venv $(VENV)/avalanche
 	$(VENV)/avalanche/bin/pip install -q -e . avalanche-lib==0.6.0 quadprog
-	$(VENV)/avalanche/bin/python -c "from somlearn.lab.avalanche import compare; compare('figures/records')"
+	$(VENV)/avalanche/bin/python -c "from somlearn.lab.peers.avalanche import compare; compare('figures/records')"
 
 $(VENV)/has-%: pyproject.toml constraints.txt
 	test -x $(RUN)/pip || $(PYTHON) -m venv $(VENV)

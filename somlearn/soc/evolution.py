@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from .maze import jitable
+from ..base.kernels import jitable
 
 
 # %% ../../nbs/soc/02_evolution.ipynb #67da947b

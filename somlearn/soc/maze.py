@@ -21,7 +21,6 @@ __all__ = [
     "empty_room",
     "fewest_moves",
     "is_blocked",
-    "jitable",
     "move",
     "one_wall",
     "parse",
@@ -43,10 +42,10 @@ from typing import Any, NamedTuple, Self
 
 import gymnasium
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import ArrayLike, NDArray
 
-from ..base import check_choice, check_number
+from ..base.checks import check_choice, check_number
+from ..base.kernels import jitable
 
 # %% ../../nbs/soc/01_maze.ipynb #ebdf63ca
 FREE, WALL, GOAL = range(3)
@@ -122,10 +121,6 @@ def parse(text: str, squeeze: bool = True) -> NDArray[np.int8]:
 
 # %% ../../nbs/soc/01_maze.ipynb #b4b2d2a4
 GOAL_REWARD, WALL_REWARD, MOVE_REWARD = 1000.0, -20.0, -10.0
-
-# These functions allocate nothing, so they need no reference counts (`_nrt`). Their arguments are
-# large tuples of arrays, which a call would copy unless it is inlined.
-jitable = register_jitable(_nrt=False, forceinline=True)
 
 
 class Layout(NamedTuple):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..base import check_choice, check_number
+from ..base.checks import check_choice, check_number
 
 
 # %% ../../nbs/som/01_lattice.ipynb #4ce989f9

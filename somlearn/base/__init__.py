@@ -1,0 +1,1 @@
+"""What all parts share: checks, files, kernels, drawing and jobs. Internal."""

@@ -1,0 +1,16 @@
+from .data.evaluation import evaluate as evaluate
+from .data.idx import mnist as mnist
+from .learners.ewc import EWC as EWC
+from .learners.gate import SOMGate as SOMGate
+from .learners.gem import GEM as GEM
+from .learners.mlp import MLP as MLP
+from .learners.replay import ExperienceReplay as ExperienceReplay
+from .learners.somlp import SOMLP as SOMLP
+from .streams import Stream as Stream
+from .streams import fading as fading
+from .streams import joint as joint
+from .streams import permuted as permuted
+from .streams import returning as returning
+from .streams import rotated as rotated
+from .streams import split as split
+from .subspace_map import SubspaceMap as SubspaceMap

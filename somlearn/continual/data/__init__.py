@@ -1,0 +1,1 @@
+"""Reading data sets, and feeding them to a learner. Internal."""

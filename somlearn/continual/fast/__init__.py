@@ -1,0 +1,1 @@
+"""The fast forms of the networks' steps. Internal."""

@@ -1,0 +1,1 @@
+"""The runs and the claims of each experiment. Internal."""

@@ -1,0 +1,1 @@
+"""The compiled SOC, and the agent around it. Internal."""

@@ -1,0 +1,11 @@
+from .engine.estimator import SOM as SOM
+from .engine.supervised import SOMClassifier as SOMClassifier
+from .engine.supervised import SOMRegressor as SOMRegressor
+from .plotting.maps import plot_clusters as plot_clusters
+from .plotting.maps import plot_components as plot_components
+from .plotting.maps import plot_hits as plot_hits
+from .plotting.maps import plot_labels as plot_labels
+from .plotting.maps import plot_learning_curve as plot_learning_curve
+from .plotting.maps import plot_nodes as plot_nodes
+from .plotting.maps import plot_prototypes as plot_prototypes
+from .plotting.maps import plot_u_matrix as plot_u_matrix

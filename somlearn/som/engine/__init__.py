@@ -1,0 +1,1 @@
+"""The fast forms of the map, and its estimators. Internal."""

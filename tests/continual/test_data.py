@@ -1,0 +1,133 @@
+"""Loading MNIST: the sample, folders as people have them, damaged files, and the download."""
+
+import functools
+import gzip
+import hashlib
+import shutil
+import socket
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from somlearn.continual import mnist
+from somlearn.continual.data import idx as data
+
+IMAGES, LABELS, TEST_IMAGES, TEST_LABELS = data.FILES
+
+
+@pytest.fixture
+def folder(digits, tmp_path):
+    data.write_sample(digits, tmp_path / "digits", n_train=6, n_test=2)
+    return tmp_path / "digits"
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.delenv("SOMLEARN_DATA", raising=False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(data.pooch, "os_cache", lambda name: tmp_path / "cache")
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def server(folder, monkeypatch):
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        sums = {name: hashlib.md5((folder / name).read_bytes()).hexdigest() for name in data.FILES}
+        monkeypatch.setattr(data, "FILES", sums)
+        monkeypatch.setattr(data, "URL", f"http://127.0.0.1:{server.server_port}/")
+        yield server
+        server.shutdown()
+
+
+def test_the_sample_is_balanced_scaled_and_small(digits):
+    assert np.bincount(digits.y_train).tolist() == [1200] * 10
+    assert digits.y_train[:5].tolist() == [5, 0, 4, 1, 9]
+    assert (digits.X_test.shape, digits.X_test.min(), digits.X_test.max()) == ((2000, 784), 0, 1)
+    files = (Path(data.__file__).parent / "mnist_sample").iterdir()
+    assert sum(file.stat().st_size for file in files) < 3e6
+
+
+def test_validation_holds_no_test_image(digits):
+    split = digits.validation()
+    assert np.array_equal(split.train_images, digits.train_images[:10_000])
+    assert np.array_equal(split.test_images, digits.train_images[10_000:])
+
+
+@pytest.mark.parametrize("separator", ["-idx", ".idx"])
+def test_unpacked_files_are_the_same_data(folder, separator):
+    packed = mnist(folder).sha256
+    for file in list(folder.iterdir()):
+        (folder / file.stem.replace("-idx", separator)).write_bytes(
+            gzip.decompress(file.read_bytes())
+        )
+        file.unlink()
+    assert mnist(folder).sha256 == packed
+
+
+def test_the_environment_names_a_folder(folder, cache, monkeypatch):
+    monkeypatch.setenv("SOMLEARN_DATA", str(folder))
+    assert len(mnist().y_train) == 60
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda packed: packed[: len(packed) // 2],
+        lambda packed: packed[:-4],
+        lambda packed: packed[:-8] + bytes(4) + packed[-4:],
+        lambda packed: b"",
+        lambda packed: b"<html>Not found</html>",
+        lambda packed: gzip.compress(gzip.decompress(packed)[:-1]),
+        lambda packed: gzip.compress(gzip.decompress(packed) + b"!"),
+        lambda packed: gzip.compress(bytes([0, 0, 8, 3]) + b"\xff" * 12),
+    ],
+)
+def test_a_damaged_file_is_named(folder, spoil):
+    (folder / IMAGES).write_bytes(spoil((folder / IMAGES).read_bytes()))
+    with pytest.raises(ValueError, match=IMAGES):
+        mnist(folder)
+
+
+@pytest.mark.parametrize("pair", [(IMAGES, LABELS), (LABELS, TEST_LABELS), (IMAGES, TEST_IMAGES)])
+def test_swapped_files_are_noticed(folder, pair):
+    first, second = (folder / name for name in pair)
+    contents = first.read_bytes(), second.read_bytes()
+    second.write_bytes(contents[0]), first.write_bytes(contents[1])
+    with pytest.raises(ValueError, match="swapped"):
+        mnist(folder)
+
+
+def test_a_missing_file_is_named(folder):
+    (folder / TEST_LABELS).unlink()
+    with pytest.raises(FileNotFoundError, match=f"{TEST_LABELS} is missing"):
+        mnist(folder)
+
+
+def test_a_download_is_cached(folder, cache, server):
+    expected = mnist(folder).sha256
+    assert mnist().sha256 == expected
+    shutil.rmtree(folder)
+    assert mnist().sha256 == expected
+
+
+def test_a_wrong_download_is_not_kept(folder, cache, server):
+    (folder / LABELS).write_bytes(b"something else")
+    with pytest.raises(OSError, match="checksum is wrong"):
+        mnist()
+    assert [file.name for file in cache.iterdir()] == [IMAGES]
+
+
+def test_offline_the_error_says_what_to_put_where(folder, cache, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setattr(data, "URL", f"http://127.0.0.1:{deaf.getsockname()[1]}/")
+        with pytest.raises(OSError) as error:
+            mnist()
+        assert all(word in str(error.value) for word in [*data.FILES, str(cache)])
+        shutil.copytree(folder, cache, dirs_exist_ok=True)
+        assert len(mnist().y_train) == 60

@@ -1,0 +1,152 @@
+"""The command line: bad input, Ctrl-C, the committed tables, and installs outside the checkout."""
+
+import csv
+import os
+import shutil
+import signal
+import site
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+from test_runs import started, wait_for
+
+from somlearn.continual.data.idx import write_sample
+from somlearn.lab.cli import main
+from somlearn.lab.results import EXPERIMENTS
+
+ROOT = Path(__file__).parents[2]
+MAIN = "import sys; from somlearn.lab.cli import main; sys.exit(main())"
+
+
+def test_importing_loads_nothing_heavy_and_registers_the_mazes():
+    check = (
+        "import sys, gymnasium, somlearn; gymnasium.spec('somlearn/OneWall-v0');"
+        "print({'torch', 'numba', 'matplotlib.pyplot'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("somlpp", "Did you mean 'somlp'"),
+        ("--profile smok", "Did you mean 'smoke'"),
+        ("--jobs 0", "jobs must be"),
+        ("--device gpu", "Unknown device"),
+        ("--settings nowhere.ini", "no settings file"),
+        ("--settings README.md", "no section headers"),
+        ("--data nowhere", "Put these four files in nowhere"),
+        ("--data other --profile paper --recompute", "made for MNIST"),
+        ("--out README.md/results", "Cannot write to the output folder"),
+        ("--out .", "not our report"),
+    ],
+)
+def test_bad_input_is_one_line(arguments, message, digits, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("README.md").write_text("My own notes")
+    write_sample(digits, Path("other"), 1, 1)
+    assert main(["reproduce", *arguments.split()]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line and Path("README.md").read_text() == "My own notes"
+
+
+@pytest.mark.parametrize("sign", ["records/soc-*.json", "soc/fig01*.png"])
+def test_ctrl_c_is_one_line_while_computing_and_while_drawing(tmp_path, sign):
+    profile = "quick" if "records" in sign else "paper"
+    arguments = ["reproduce", "soc", "--profile", profile, "--out", tmp_path, "--jobs", 2]
+    with started("-c", MAIN, *arguments, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: list(tmp_path.glob(sign)))
+        os.killpg(process.pid, signal.SIGINT)
+        errors = process.communicate(timeout=60)[1]
+    assert process.returncode == 130, errors
+    assert "Traceback" not in errors and "somlearn: stopped" in errors
+
+
+def test_the_paper_profile_ships_every_record(tmp_path, capsys):
+    assert main(["list", "--out", str(tmp_path)]) == 0
+    lines = capsys.readouterr().out.splitlines()[1:]
+    assert [line.split()[0] for line in lines] == [*EXPERIMENTS]
+    assert all(line.endswith("lacks 0") for line in lines)
+    assert {path.stem for path in ROOT.glob("nbs/experiments/*.ipynb")} == {*EXPERIMENTS}
+    assert sum(path.stat().st_size for path in ROOT.glob("figures/records/*.json")) < 10e6
+
+
+def install(folder, source):
+    """A new environment with somlearn from `source`, which borrows this one's dependencies."""
+    venv.create(folder)
+    packages = next(folder.glob("lib/*/site-packages"))
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    pip = [folder / "bin/python", "-m", "pip", "install", "-q", "--no-index", "--no-deps"]
+    subprocess.run(
+        [*pip, "--no-build-isolation", "--ignore-installed", source], check=True, cwd=folder
+    )
+
+    def somlearn(*arguments):
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if name not in ("PYTHONPATH", "SOMLEARN_DATA")
+        }
+        subprocess.run(
+            [folder / "bin/somlearn", *arguments], check=True, cwd=folder, env=environment
+        )
+
+    return somlearn
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """A git repository of the working tree as it is now."""
+    copy = tmp_path_factory.mktemp("checkout")
+    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
+    for name in subprocess.check_output(listing, cwd=ROOT, text=True).splitlines():
+        if (ROOT / name).exists():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-C", copy]
+    for command in ["init", "-q"], ["add", "."], ["commit", "-qm", "test", "--no-gpg-sign"]:
+        subprocess.run([*git, *command], check=True)
+    return copy
+
+
+def figures(folder):
+    return {path.relative_to(folder) for path in folder.glob("so*/*.png")}
+
+
+def test_from_a_wheel_the_smoke_profile_writes_everything(checkout, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=checkout,
+        check=True,
+    )
+    out = tmp_path / "any folder {é}"
+    install(tmp_path / "environment", next(tmp_path.glob("*.whl")))(
+        "reproduce", *EXPERIMENTS, "--profile", "smoke", "--out", out
+    )
+    assert figures(out) == figures(ROOT / "figures") and len(figures(out)) == 4 + 16
+    with (out / "claims.csv").open(encoding="utf-8") as file:
+        claims = list(csv.DictReader(file))
+    assert len({claim["id"] for claim in claims}) == len(claims) >= 20
+    assert {claim["verdict"] for claim in claims} == {"not tested"}
+    assert (out / "README.md").read_text(encoding="utf-8").count("Reduced") >= 2
+
+
+def test_from_a_git_url_the_paper_profile_gives_the_committed_tables(checkout, tmp_path):
+    out, committed = tmp_path / "paper", ROOT / "figures"
+    install(tmp_path / "environment", f"git+{checkout.as_uri()}")(
+        "reproduce", *EXPERIMENTS, "--profile", "paper", "--out", out
+    )
+    for pattern in "*.md", "**/*.csv":
+        expected = {
+            path.relative_to(committed): path.read_bytes() for path in committed.glob(pattern)
+        }
+        assert (
+            expected
+            and {path.relative_to(out): path.read_bytes() for path in out.glob(pattern)} == expected
+        )
+    assert figures(out) == figures(committed)
+    for path in (out / "records").glob("*.json"):  # none was computed afresh
+        assert path.read_bytes() == (committed / "records" / path.name).read_bytes()

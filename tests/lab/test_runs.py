@@ -1,0 +1,209 @@
+"""Long runs survive: checkpoints, kills, full disks, damaged records, two commands, and Dask."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+from distributed import Client
+
+from somlearn.lab import lab as lab_module
+from somlearn.lab.results import Lab
+from somlearn.lab.running import scheduler
+from somlearn.lab.running.records import Records
+from somlearn.lab.running.runs import REVISIONS, Run
+from somlearn.lab.running.work import Piece
+from somlearn.lab.settings import DATA
+
+PROBLEM = {
+    "stream": "rotated",
+    "data": DATA["sample"].sha256,
+    "split": "test",
+    "n_tasks": 8,
+    "samples_per_task": 300,
+    "test_samples": 50,
+}
+RUNS = [
+    Run("EWC", {"hidden": 16}, PROBLEM, 0),
+    Run("GEM", {"hidden": 16, "memory": 32, "n_tasks": 8}, PROBLEM, 0),
+    Run("SOMLP", {"shape": (4, 4), "batch_size": 300}, PROBLEM | {"pretraining": "all tasks"}, 0),
+    Run("SOC", {}, {"maze": "empty_room", "rules": {}, "n_trials": 45_000}, 0),
+]
+GATHER = """
+import sys
+from test_runs import RUNS, Lab, scheduler
+scheduler.PIECE_SECONDS = 0
+Lab("smoke", sys.argv[1], jobs=1).gather(RUNS)
+"""
+
+
+@pytest.fixture(scope="module")
+def unbroken(digits):
+    return [Piece(run, digits)()[1]["results"] for run in RUNS]
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    monkeypatch.setattr(scheduler, "PIECE_SECONDS", 0)  # a checkpoint after every chunk
+    return Lab("smoke", tmp_path / "out", jobs=1, device="cpu")
+
+
+def results(lab):
+    return [lab.records.read(run)["results"] for run in RUNS]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 180
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+    return value
+
+
+@contextmanager
+def started(*arguments, **options):
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        start_new_session=True,
+        # A shell's background job ignores Ctrl-C, and hands that on to its children.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **options,
+    ) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def test_after_a_kill_it_resumes_to_the_same_records(lab, unbroken, monkeypatch):
+    with started("-c", GATHER, lab.out, cwd=Path(__file__).parent):
+        wait_for(lambda: list(lab.records.work.glob("gem-*.safetensors")))
+    assert lab.records.read_checkpoint(RUNS[1])["done"] > 0
+    resumed = []
+    monkeypatch.setattr(scheduler, "Piece", lambda *given: resumed.append(given) or Piece(*given))
+    lab.gather(RUNS)
+    assert next(given[3] for given in resumed if given[0] == RUNS[1])["done"] > 0
+    assert results(lab) == unbroken and not list(lab.records.work.glob("*.safetensors"))
+
+
+def test_after_a_full_disk_it_resumes_to_the_same_records(lab, unbroken, monkeypatch):
+    room = iter(range(6))
+
+    def fsync(descriptor):
+        if next(room, None) is None:
+            raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space left"):
+        patch.setattr(os, "fsync", fsync)
+        lab.gather(RUNS)
+    lab.gather(RUNS)
+    assert results(lab) == unbroken
+
+
+def test_two_commands_share_a_folder(lab, unbroken, caplog):
+    with started("-c", GATHER, lab.out, cwd=Path(__file__).parent) as first:
+        wait_for(lambda: list(lab.records.work.glob("*.safetensors")))
+        lab.gather(RUNS)
+        assert first.wait() == 0
+    assert "Another command" in caplog.text and results(lab) == unbroken
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda text: text[:99], lambda text: "[]", lambda text: text.replace("[[0.", "[[1.")]
+)
+def test_a_damaged_record_is_named_and_computed_again(lab, unbroken, caplog, damage):
+    lab.gather(RUNS[:1])
+    path = lab.records.path(RUNS[0])
+    path.write_text(damage(path.read_text()))
+    lab.gather(RUNS[:1])
+    assert path.name in caplog.text and lab.records.read(RUNS[0])["results"] == unbroken[0]
+
+
+def test_a_damaged_checkpoint_starts_its_run_again(lab, unbroken, caplog):
+    lab.records.write_checkpoint(RUNS[0], {})
+    next(lab.records.work.iterdir()).write_bytes(b"damaged")
+    lab.gather(RUNS[:1])
+    assert "starts again" in caplog.text and lab.records.read(RUNS[0])["results"] == unbroken[0]
+
+
+def test_a_newer_record_is_refused_and_kept(lab):
+    lab.records.write(RUNS[0], {"format": 2})
+    with pytest.raises(ValueError, match="newer somlearn"):
+        lab.gather(RUNS[:1])
+    assert json.loads(lab.records.path(RUNS[0]).read_text())["format"] == 2
+
+
+def test_recompute_keeps_the_old_records_until_done_and_resumes(lab, unbroken, monkeypatch):
+    asked = []
+
+    def one_run_then_stop(runs, *arguments, **options):
+        asked.append(len(runs))
+        scheduler.compute(runs[:1], *arguments, **options)
+        if len(runs) > 1:
+            raise KeyboardInterrupt
+
+    for run in RUNS[:2]:
+        lab.records.write(run, {"results": "old"})
+    monkeypatch.setattr(lab_module, "compute", one_run_then_stop)
+    with pytest.raises(KeyboardInterrupt):
+        lab.gather(RUNS[:2], recompute=True)
+    assert lab.records.read(RUNS[0])["results"] == "old"
+    lab.gather(RUNS[:2], recompute=True)
+    assert (
+        asked == [2, 1] and [lab.records.read(run)["results"] for run in RUNS[:2]] == unbroken[:2]
+    )
+
+
+def test_a_diverged_run_is_recorded_as_such(digits):
+    run = Run("SOMLP", {"shape": (20, 20), "neighbourhood": "printed"}, PROBLEM, 0)
+    assert "map diverged" in Piece(run, digits)()[1]["results"]["diverged"]
+
+
+def test_dask_gives_the_same_records_though_a_worker_is_killed(lab, unbroken, tmp_path):
+    folders = [tmp_path / name for name in ("scheduler", "first", "second")]
+    for folder in folders:
+        folder.mkdir()
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    contact = folders[0] / "contact.json"
+    with started(
+        "-m", "dask", "scheduler", *local, "--port", 0, "--scheduler-file", contact, cwd=folders[0]
+    ):
+        wait_for(lambda: contact.exists() and contact.read_text().endswith("}"))
+        lab.scheduler, lab.jobs = json.loads(contact.read_text())["address"], None
+        worker = ["-m", "dask", "worker", lab.scheduler, *local, "--nthreads", 1, "--no-nanny"]
+        with (
+            started(*worker, "--name", "first", "--local-directory", ".", cwd=folders[1]) as first,
+            started(*worker, "--local-directory", ".", cwd=folders[2]),
+            Client(lab.scheduler, set_as_default=False) as client,
+        ):
+            client.wait_for_workers(2, timeout=120)
+            workers = client.scheduler_info()["workers"]
+            address = next(each for each in workers if workers[each]["name"] == "first")
+
+            def kill_when_busy():
+                wait_for(
+                    lambda: (
+                        list(lab.records.work.glob("*.safetensors"))
+                        and client.processing()[address]
+                    )
+                )
+                first.kill()
+
+            threading.Thread(target=kill_when_busy, daemon=True).start()
+            lab.gather(RUNS)
+            assert first.poll() == -signal.SIGKILL
+    assert results(lab) == unbroken
+    assert not [path for folder in folders[1:] for path in folder.rglob("*.json")]
+
+
+def test_a_record_of_format_1_still_opens(monkeypatch):
+    monkeypatch.setitem(REVISIONS, "EWC", 1)
+    record = Records(Path(__file__).parents[1] / "saved/format1").read(RUNS[0])
+    assert len(lab_module.as_row(RUNS[0], record)["during_learning"]) == 8

@@ -1,0 +1,84 @@
+"""Settings files as people save and mistype them."""
+
+import pytest
+
+from somlearn import EWC, GEM, SOC, SOMLP
+from somlearn.lab.results import Lab
+from somlearn.lab.settings import read_settings
+
+CLEAN = "[profile.smoke]\nseeds = 1\n[soc]\nshape = 4, 5\nclip_genes = false\n"
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "mine.ini"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.upper().encode(),
+        CLEAN.replace("\n", "  ; a remark, café\n\n").encode(),
+        CLEAN.replace("clip", "\t clip").replace(" = ", ":").strip().encode(),
+        CLEAN.replace("4, 5", "(4,5)").replace("1", "1.0").encode(),
+    ],
+)
+def test_however_it_is_saved_it_means_the_same(file, content):
+    file.write_bytes(content)
+    settings = read_settings("smoke", file)
+    assert settings.profile.seeds == 1 and settings.profile.n_tasks == 4
+    assert settings.methods["soc"] == read_settings().methods["soc"] | {
+        "shape": (4, 5),
+        "clip_genes": False,
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"[soc]\ndiscont = 0.5", "Did you mean 'discount'"),
+        (b"[ewc.rotate]\nstrength = 1", "Did you mean 'ewc.rotated'"),
+        (b"[profile.quick]\nsamples_per_tasks = 1", "Did you mean 'samples_per_task'"),
+        (b"[soc]\ndiscount = 1.5", r"\[soc\]: discount must be .* at most 1; got 1.5"),
+        (b"[soc]\ndiscount = 0,9", r"discount must be"),
+        (b"[soc]\ndiscount =", r"discount must be"),
+        (b"[mlp.rotated]\nlearning_rate = nan", "learning_rate must be"),
+        (b"[mlp.rotated]\nhidden = 5", "no setting 'hidden'"),
+        (b"[profile.quick]\nsamples_per_task = 60000", "at most 12,000"),
+        (b"[profile.quick]\nsamples_per_task = 1,000", "samples_per_task must be a whole"),
+        (b"seeds = 1", "no section headers"),
+        (b"[soc]\nn_best = 1\nn_best = 2", "already exists"),
+        (b"[soc]\n[SOC]", "twice"),
+        (CLEAN.encode("utf-16"), "Save it as UTF-8"),
+        (b"#" * 2_000_000, "the limit is 1 MB"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_mistake_is_named_with_its_file(file, content, message):
+    file.write_bytes(content)
+    with pytest.raises(ValueError, match=message) as error:
+        read_settings("quick", file)
+    assert "mine.ini" in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "section"),
+    [(SOC, "soc"), (SOMLP, "somlp_m.permuted"), (EWC, "ewc.permuted"), (GEM, "gem.permuted")],
+)
+def test_the_defaults_are_the_papers(kind, section):
+    assert kind(**read_settings("paper").methods[section]).get_params() == kind().get_params()
+
+
+def test_a_changed_setting_renames_its_runs_and_no_others(file):
+    file.write_text("[ewc.rotated]\nstrength = 4")
+    before, after = (Lab("smoke", settings=each).runs(["somlp"]) for each in (None, file))
+    for old, new in zip(before, after, strict=True):
+        assert (old.name != new.name) == old.name.startswith("ewc-rotated")
+
+
+def test_settings_are_chosen_on_other_seeds_and_data():
+    for run in Lab("paper").runs(["somlp", "somlp_readings"]):
+        assert (run.seed >= 100) == (run.problem["split"] == "validation")
