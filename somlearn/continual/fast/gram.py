@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["SPARSE_COST", "TILE", "Remembered", "RowProducts", "fast_project"]
 
-# %% ../../../nbs/continual/fast/gram.ipynb #38f854f0
+# %% ../../../nbs/continual/fast/gram.ipynb #85975929
 from itertools import pairwise
 from typing import Any
 
@@ -19,7 +19,8 @@ from ...base.kernels import kernel
 from ...base.types import Doubles, Singles
 from ..gem import RIDGE, Memory, extra_shares
 from ..learners.network import Weights, batches, product
-from .sparse import add, backward, dot, errors, forward
+from .sparse import backward, errors, forward
+from .vectors import add, dot
 
 # %% ../../../nbs/continual/fast/gram.ipynb #6c90452c
 TILE = 64

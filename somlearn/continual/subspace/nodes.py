@@ -24,7 +24,7 @@ __all__ = [
     "weigh",
 ]
 
-# %% ../../../nbs/continual/subspace/nodes.ipynb #5d8eec9a
+# %% ../../../nbs/continual/subspace/nodes.ipynb #b3066738
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
@@ -36,7 +36,7 @@ from scipy.linalg.lapack import dtrtri
 
 from ...base.kernels import kernel
 from ...base.types import Singles
-from ..fast.sparse import add, dot
+from ..fast.vectors import add, dot
 
 
 # %% ../../../nbs/continual/subspace/nodes.ipynb #6bd13a7d
