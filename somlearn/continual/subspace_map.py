@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["Learnt", "SubspaceMap"]
 
-# %% ../../nbs/continual/06_subspace_map.ipynb #16b0f321
+# %% ../../nbs/continual/06_subspace_map.ipynb #08ab9299
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Any, Self
@@ -19,7 +19,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..base.checks import check_number
 from ..base.model import Model, all_or_nothing
-from ..som.engine.rows import LARGEST, one_blas_thread
+from ..base.threads import one_blas_thread
+from ..som.engine.rows import LARGEST
 from .learners.network import batches
 from .subspace.blocks import Atlas, Frame, Plan, learn_block
 from .subspace.contexts import Sheet, nearest_sheets

@@ -1,9 +1,9 @@
 """`SOM` and its supervised forms, as a user meets them."""
 
+import os
 import subprocess
 import sys
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 
 import numpy as np
@@ -17,9 +17,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from somlearn import SOM, SOMClassifier, SOMRegressor, load
+from somlearn.base import threads
 from somlearn.som.engine.training import Progress
 
 both_methods = pytest.mark.parametrize("method", ["batch", "online"])
@@ -330,13 +331,33 @@ def test_nothing_of_the_callers_is_changed(X, method):
     np.testing.assert_equal([X, init, row_weights, np.random.get_state()], given)  # noqa: NPY002
 
 
-def test_overlapping_calls_give_blas_its_threads_back(X):
-    som = SOM().fit(X)
-    with threadpool_limits(2, user_api="blas"), ThreadPoolExecutor(4) as pool:
-        before = threadpool_info()
-        results = list(pool.map(som.predict, [X] * 100))
-        assert threadpool_info() == before
-    assert all(np.array_equal(result, results[0]) for result in results)
+def test_overlapping_calls_give_blas_its_threads_back():
+    """In a process of its own: a limit set here by the main thread would hide the fault."""
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from threadpoolctl import threadpool_info
+from somlearn import SOM
+
+X = np.random.default_rng(0).normal(size=(20_000, 8))
+som, before = SOM(n_epochs=1), threadpool_info()
+expected = som.fit(X).predict(X)
+with ThreadPoolExecutor(4) as pool:
+    assert all(np.array_equal(each, expected) for each in pool.map(som.predict, [X] * 40))
+assert threadpool_info() == before
+"""
+    two = {**os.environ, "OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", code], env=two, check=True)
+
+
+def test_every_core_is_used_where_blas_cannot_be_seen(monkeypatch):
+    monkeypatch.setattr(threads, "_blas", lambda: ThreadpoolController().select(user_api=[]))
+    monkeypatch.setattr(threads, "cpu_count", lambda: 6)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert threads.thread_count() == 6
+    assert SOM(shape=(1, 2)).fit_predict([[0], [1]]).tolist() == [0, 1]
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert threads.thread_count() == 3
 
 
 def test_a_progress_bar_shows_only_on_request(X, capsys):

@@ -13,7 +13,7 @@ __all__ = [
     "search_on",
 ]
 
-# %% ../../../nbs/som/engine/estimator.ipynb #da417798
+# %% ../../../nbs/som/engine/estimator.ipynb #d36778a4
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -33,7 +33,6 @@ from somlearn.som.engine.rows import (
     LARGEST,
     Rows,
     check_memory,
-    one_blas_thread,
     scan,
     shuffled,
     unit_length,
@@ -41,6 +40,7 @@ from somlearn.som.engine.rows import (
 
 from ...base.checks import check_choice, check_number, generator
 from ...base.model import Model, all_or_nothing
+from ...base.threads import one_blas_thread
 from ...base.types import Doubles, Indices
 from .. import quality
 from ..lattice import Lattice

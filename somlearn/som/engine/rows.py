@@ -9,28 +9,21 @@ __all__ = [
     "Rows",
     "check_memory",
     "magnifier",
-    "one_blas_thread",
     "scan",
     "shuffled",
     "unit_length",
 ]
 
-# %% ../../../nbs/som/engine/rows.ipynb #72eec852
-import threading
-from collections import deque
+# %% ../../../nbs/som/engine/rows.ipynb #8a9efa51
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 import psutil
-from joblib import effective_n_jobs
 from scipy.sparse import issparse
-from threadpoolctl import ThreadpoolController
 
+from ...base.threads import map_in_order, one_blas_thread, thread_count
 from ...base.types import Doubles, Indices
 
 Result = TypeVar("Result")
@@ -134,54 +127,7 @@ def shuffled(n_rows: int, size: int, rng: np.random.Generator) -> Iterator[Indic
         yield rng.permutation(dealt[dealt < n_rows])
 
 
-# %% ../../../nbs/som/engine/rows.ipynb #9593c364
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _BlasLimit:
-    """Holds BLAS to one thread, and lets go only when the last of overlapping callers leaves."""
-
-    def __init__(self) -> None:
-        self.lock, self.limits, self.callers, self.allowed = threading.Lock(), ExitStack(), 0, 1
-
-    @contextmanager
-    def __call__(self) -> Iterator[int]:
-        with self.lock:
-            if not self.callers:
-                self.allowed = min((each["num_threads"] for each in _blas().info()), default=1)
-                self.limits.enter_context(_blas().limit(limits=1))
-            self.callers += 1
-        try:
-            yield self.allowed
-        finally:
-            with self.lock:
-                self.callers -= 1
-                if not self.callers:
-                    self.limits.close()
-
-
-one_blas_thread = _BlasLimit()
-
-
-def _in_order(
-    work: Callable[[slice], Result], items: list[slice], n_threads: int
-) -> Iterator[Result]:
-    """`work` of each item, in order, computed by `n_threads` that stay only a little ahead."""
-    if n_threads == 1 or len(items) == 1:
-        yield from map(work, items)
-        return
-    with ThreadPoolExecutor(n_threads) as pool:
-        waiting: deque[Future[Result]] = deque()
-        for item in items:
-            waiting.append(pool.submit(work, item))
-            if len(waiting) > n_threads + 1:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-
-
+# %% ../../../nbs/som/engine/rows.ipynb #eedd9208
 def scan(
     rows: Rows,
     work: Callable[[Doubles], Result],
@@ -197,9 +143,9 @@ def scan(
         block = rows.read(which)
         return which, block, work(block)
 
-    with one_blas_thread() as allowed:
-        n_threads = allowed if n_jobs is None else effective_n_jobs(n_jobs)
-        for done in _in_order(read_and_work, rows.blocks(), n_threads):
+    n_threads = thread_count(n_jobs)
+    with one_blas_thread():
+        for done in map_in_order(read_and_work, rows.blocks(), n_threads):
             collect(*done)
 
 

@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ["STAIRS", "Progress", "Schedule", "Trainer", "reported"]
 
-# %% ../../../nbs/som/engine/training.ipynb #8a9e5528
+# %% ../../../nbs/som/engine/training.ipynb #059b11da
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from ...base.threads import one_blas_thread
 from ...base.types import Doubles, Indices
 from ..lattice import Lattice
 from ..rule import Neighbourhood, decay, gaussian
 from .batch import add_rows, smoothed_means
 from .online import OnlineMap
-from .rows import Rows, one_blas_thread, scan, unit_length
+from .rows import Rows, scan, unit_length
 from .search import Search
 
 # %% ../../../nbs/som/engine/training.ipynb #11dbc2ba
