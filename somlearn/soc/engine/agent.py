@@ -67,7 +67,7 @@ def times_stuck(recent: NDArray[np.float64], now: NDArray[np.float64]) -> int:
     return int(max(same.all(axis=1).sum(), same[:, -2:].all(axis=1).sum() - PATIENCE))
 
 
-# %% ../../../nbs/soc/engine/agent.ipynb #a590e69e
+# %% ../../../nbs/soc/engine/agent.ipynb #3cf76fb0
 STINT_SECONDS = 0.1
 SHORTEST_STINT, LONGEST_STINT = 2**6, 2**19  # in steps
 ADAPTIVE: dict[str, Any] = {
@@ -270,6 +270,9 @@ class SOC(Model):
             genes, left = self._frozen_genes(vector), self.action_repeat
         self._holding = genes, left - 1, vector
         return self._spaces.action(genes)
+
+    def _check_settings(self) -> None:
+        checked_settings(self)
 
     def _frozen_genes(self, vector: NDArray[np.float64]) -> NDArray[np.float64]:
         cells, rng = nearest_cells(self, vector[None]), self._acting_rng
