@@ -47,7 +47,7 @@ docs: $(VENV)/has-dev  ## the manual as a site, in _docs
 	$(RUN)/nbdev-docs --n-workers 1
 
 peers: $(VENV)/has-benchmark  ## compute the runs of Stable-Baselines3 again
-	$(RUN)/python -c "from somlearn.lab.studies.beyond import PEERS; from somlearn.lab.results import Lab; Lab('paper', 'figures').gather(PEERS, recompute=True)"
+	$(RUN)/python -c "from somlearn.lab.studies.beyond import PEERS; from somlearn.lab.reproduction import Reproduction; Reproduction('paper', 'figures').gather(PEERS, recompute=True)"
 
 avalanche:  ## compute the comparison with Avalanche again, in an environment of its own (6 GB)
 	$(PYTHON) -m venv $(VENV)/avalanche

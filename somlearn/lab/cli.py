@@ -15,14 +15,14 @@ from typing import Any
 import somlearn
 
 
-# %% ../../nbs/lab/cli.ipynb #691a2001
+# %% ../../nbs/lab/cli.ipynb #820730ad
 def reproduce(experiments: list[str], recompute: bool, **options: Any) -> None:
     """Compute the records that are missing, then run the experiments' notebooks."""
-    from somlearn.lab.results import Lab
+    from somlearn.lab.reproduction import Reproduction
     from somlearn.lab.running.notebooks import run_notebook
     from somlearn.lab.settings import shipped
 
-    lab, experiments = Lab(**options), list(dict.fromkeys(experiments or ["somlp", "soc"]))
+    lab, experiments = Reproduction(**options), list(dict.fromkeys(experiments or ["somlp", "soc"]))
     lab.gather(lab.runs(experiments), recompute=recompute)
     paths = {
         name: str(Path(options[name]).expanduser().absolute())
@@ -38,10 +38,11 @@ def reproduce(experiments: list[str], recompute: bool, **options: Any) -> None:
 
 def list_experiments(out: str | None, settings: str | None) -> None:
     """Print each experiment, and how many of its records each profile has."""
-    from somlearn.lab.results import EXPERIMENTS, Lab
+    from somlearn.lab.reproduction import Reproduction
     from somlearn.lab.settings import PROFILES
+    from somlearn.lab.studies.experiments import EXPERIMENTS
 
-    labs = [Lab(profile, out, settings=settings, device="cpu") for profile in PROFILES]
+    labs = [Reproduction(profile, out, settings=settings, device="cpu") for profile in PROFILES]
     print(f"{'experiment':16}" + "".join(f"{profile:26}" for profile in PROFILES).rstrip())
     for name in EXPERIMENTS:
         found = [[bool(lab.find(run)) for run in lab.runs([name])] for lab in labs]

@@ -7,7 +7,6 @@ __all__ = [
     "DATA",
     "PROFILES",
     "RESERVED",
-    "YARDSTICKS",
     "Pin",
     "Profile",
     "Sections",
@@ -17,7 +16,7 @@ __all__ = [
     "shipped",
 ]
 
-# %% ../../nbs/lab/settings.ipynb #60d9b2cd
+# %% ../../nbs/lab/settings.ipynb #d0406aff
 import ast
 import configparser
 import os
@@ -28,9 +27,7 @@ from typing import Any, NamedTuple
 import somlearn
 
 from ..base.checks import check_choice, check_number, suggestion
-from ..continual.learners.random_masks import RandomMasks
-from ..continual.learners.replay import ExperienceReplay
-from ..soc.engine.checks import checked_settings
+from .running.learners import LEARNERS, learner_of
 from .running.runs import FIRST_VALIDATION_SEED
 
 
@@ -152,27 +149,23 @@ def read_sections(path: Path) -> Sections:
     return sections
 
 
-# %% ../../nbs/lab/settings.ipynb #2dfab1b3
+# %% ../../nbs/lab/settings.ipynb #cec2b573
 # What the profile, the experiment or the command line decides.
 RESERVED = {"hidden", "memory", "n_tasks", "schedule_samples", "device", "random_state"}
-YARDSTICKS = {"replay": ExperienceReplay, "masks": RandomMasks}
 
 
 def _check_section(name: str, values: dict[str, Any]) -> None:
     kind: Any = Profile
     known = [each.name for each in fields(Profile)]
     if not name.startswith("profile."):
-        method = name.split(".")[0].split("_")[0]
-        kind = YARDSTICKS.get(method) or getattr(somlearn, method.upper())
+        kind = LEARNERS[learner_of(name)].kind
         reserved = RESERVED if name.startswith("soc") else RESERVED | {"shape", "share"}
         known = sorted(kind().get_params().keys() - reserved)
     for key in values:
         if key not in known:
             raise ValueError(f"There is no setting {key!r}. {suggestion(key, known)}")
     made = kind(**values)
-    if name.startswith("soc"):
-        checked_settings(made)
-    elif kind is not Profile:
+    if kind is not Profile:
         made._check_settings()
 
 

@@ -15,7 +15,7 @@ from test_runs import started, wait_for
 
 from somlearn.continual.data.idx import write_sample
 from somlearn.lab.cli import main
-from somlearn.lab.results import EXPERIMENTS
+from somlearn.lab.studies.experiments import EXPERIMENTS
 
 ROOT = Path(__file__).parents[2]
 MAIN = "import sys; from somlearn.lab.cli import main; sys.exit(main())"

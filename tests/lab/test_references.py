@@ -1,47 +1,50 @@
 """Results do not change unnoticed, and agree with Avalanche's.
 
-After a change that is meant to alter results, raise the learner's revision in `lab/02_runs`, and
-run `python tests/test_references.py` to write `references.json` again.
+After a change that is meant to alter results, raise the learner's revision in `lab/running/learners`,
+and run `python tests/lab/test_references.py` to write `references.json` again.
 """
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from somlearn.base.records import Records
 from somlearn.continual import evaluate, mnist
 from somlearn.lab.peers import avalanche
-from somlearn.lab.running.records import Records
+from somlearn.lab.running.mazes import MazeTrials
+from somlearn.lab.running.policies import PolicyTest
 from somlearn.lab.running.runs import Run
-from somlearn.lab.running.work import start_work
+from somlearn.lab.running.streams import StreamProblem
 from somlearn.lab.settings import shipped
 from somlearn.soc.engine.agent import ADAPTIVE
 
 REFERENCES = Path(__file__).with_name("references.json")
-STREAM = {"split": "test", "n_tasks": 3, "samples_per_task": 200, "test_samples": 10}
+stream = partial(StreamProblem, n_tasks=3, samples_per_task=200, split="test", test_samples=10)
 RUNS = [
-    Run("MLP", {"hidden": 32}, STREAM | {"stream": "rotated"}, 0),
-    Run("EWC", {"hidden": 32}, STREAM | {"stream": "permuted"}, 0),
-    Run("GEM", {"hidden": 32}, STREAM | {"stream": "rotated"}, 0),
-    Run("SOMLP", {"shape": (8, 8)}, STREAM | {"stream": "permuted", "pretraining": "all tasks"}, 0),
-    Run("RandomMasks", {"hidden": 200}, STREAM | {"stream": "permuted"}, 0),
-    Run("ExperienceReplay", {"hidden": 32}, STREAM | {"stream": "split"}, 0),
-    Run("StreamingLDA", {}, STREAM | {"stream": "rotated", "order": "returning"}, 0),
-    Run("SubspaceMap", {"node_size": 10}, STREAM | {"stream": "rotated", "order": "fading"}, 0),
-    Run("QLearning", {}, {"maze": "one_wall", "steps": [10_000]}, 0),
-    Run("SOC", ADAPTIVE, {"maze": "random", "maze_seed": 100, "steps": [100_000]}, 0),
-    Run("SOC", {}, {"maze": "one_wall", "rules": {}, "n_trials": 200}, 0),
+    Run("MLP", {"hidden": 32}, stream("rotated"), 0),
+    Run("EWC", {"hidden": 32}, stream("permuted"), 0),
+    Run("GEM", {"hidden": 32}, stream("rotated"), 0),
+    Run("SOMLP", {"shape": (8, 8)}, stream("permuted", pretraining="all tasks"), 0),
+    Run("RandomMasks", {"hidden": 200}, stream("permuted"), 0),
+    Run("ExperienceReplay", {"hidden": 32}, stream("split"), 0),
+    Run("StreamingLDA", {}, stream("rotated", order="returning"), 0),
+    Run("SubspaceMap", {"node_size": 10}, stream("rotated", order="fading"), 0),
+    Run("QLearning", {}, PolicyTest([10_000], maze="one_wall"), 0),
+    Run("SOC", ADAPTIVE, PolicyTest([100_000], maze="random", maze_seed=100), 0),
+    Run("SOC", {}, MazeTrials("one_wall", {}, n_trials=200), 0),
 ]
 
 
 def reference(run):
-    work = start_work(run, mnist(sample=True), "cpu")
+    work = run.job(mnist(sample=True)).start()
     while work.done < 1:
         work.advance()
     if hasattr(work.model, "_weights"):
         learnt = work.model._weights[2]
-    elif "stream" in run.problem:
+    elif isinstance(run.problem, StreamProblem):
         learnt = work.evaluation.accuracy[-1] / 100  # a few rows may fall the other way
     else:
         learnt = work.results().get("scores") or work.model.history_.sum()

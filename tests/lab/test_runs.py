@@ -8,50 +8,49 @@ import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from distributed import Client
 
-from somlearn.lab import lab as lab_module
-from somlearn.lab.results import Lab
-from somlearn.lab.running import scheduler
-from somlearn.lab.running.records import Records
-from somlearn.lab.running.runs import REVISIONS, Run
-from somlearn.lab.running.work import Piece
+from somlearn.base import scheduler
+from somlearn.base.jobs import work_on
+from somlearn.base.records import Records
+from somlearn.lab import reproduction
+from somlearn.lab.reproduction import Reproduction
+from somlearn.lab.running.learners import LEARNERS
+from somlearn.lab.running.mazes import MazeTrials
+from somlearn.lab.running.runs import Run
+from somlearn.lab.running.streams import StreamProblem
 from somlearn.lab.settings import DATA
 
-PROBLEM = {
-    "stream": "rotated",
-    "data": DATA["sample"].sha256,
-    "split": "test",
-    "n_tasks": 8,
-    "samples_per_task": 300,
-    "test_samples": 50,
-}
+PROBLEM = StreamProblem("rotated", 8, 300, DATA["sample"].sha256, split="test", test_samples=50)
 RUNS = [
     Run("EWC", {"hidden": 16}, PROBLEM, 0),
     Run("GEM", {"hidden": 16, "memory": 32, "n_tasks": 8}, PROBLEM, 0),
-    Run("SOMLP", {"shape": (4, 4), "batch_size": 300}, PROBLEM | {"pretraining": "all tasks"}, 0),
-    Run("SOC", {}, {"maze": "empty_room", "rules": {}, "n_trials": 45_000}, 0),
+    Run(
+        "SOMLP", {"shape": (4, 4), "batch_size": 300}, replace(PROBLEM, pretraining="all tasks"), 0
+    ),
+    Run("SOC", {}, MazeTrials("empty_room", {}, n_trials=45_000), 0),
 ]
 GATHER = """
 import sys
-from test_runs import RUNS, Lab, scheduler
-scheduler.PIECE_SECONDS = 0
-Lab("smoke", sys.argv[1], jobs=1).gather(RUNS)
+from test_runs import RUNS, Reproduction, scheduler
+scheduler.CHECKPOINT_SECONDS = 0
+Reproduction("smoke", sys.argv[1], jobs=1).gather(RUNS)
 """
 
 
 @pytest.fixture(scope="module")
 def unbroken(digits):
-    return [Piece(run, digits)()[1]["results"] for run in RUNS]
+    return [work_on(run.job(digits))["results"] for run in RUNS]
 
 
 @pytest.fixture
 def lab(tmp_path, monkeypatch):
-    monkeypatch.setattr(scheduler, "PIECE_SECONDS", 0)  # a checkpoint after every chunk
-    return Lab("smoke", tmp_path / "out", jobs=1, device="cpu")
+    monkeypatch.setattr(scheduler, "CHECKPOINT_SECONDS", 0)  # a checkpoint after every chunk
+    return Reproduction("smoke", tmp_path / "out", jobs=1, device="cpu")
 
 
 def results(lab):
@@ -87,9 +86,11 @@ def test_after_a_kill_it_resumes_to_the_same_records(lab, unbroken, monkeypatch)
         wait_for(lambda: list(lab.records.work.glob("gem-*.safetensors")))
     assert lab.records.read_checkpoint(RUNS[1])["done"] > 0
     resumed = []
-    monkeypatch.setattr(scheduler, "Piece", lambda *given: resumed.append(given) or Piece(*given))
+    monkeypatch.setattr(
+        scheduler, "work_on", lambda *given: resumed.append(given) or work_on(*given)
+    )
     lab.gather(RUNS)
-    assert next(given[3] for given in resumed if given[0] == RUNS[1])["done"] > 0
+    assert next(given[1] for given in resumed if given[0].name == RUNS[1].name)["done"] > 0
     assert results(lab) == unbroken and not list(lab.records.work.glob("*.safetensors"))
 
 
@@ -151,7 +152,7 @@ def test_recompute_keeps_the_old_records_until_done_and_resumes(lab, unbroken, m
 
     for run in RUNS[:2]:
         lab.records.write(run, {"results": "old"})
-    monkeypatch.setattr(lab_module, "compute", one_run_then_stop)
+    monkeypatch.setattr(reproduction, "compute", one_run_then_stop)
     with pytest.raises(KeyboardInterrupt):
         lab.gather(RUNS[:2], recompute=True)
     assert lab.records.read(RUNS[0])["results"] == "old"
@@ -163,7 +164,7 @@ def test_recompute_keeps_the_old_records_until_done_and_resumes(lab, unbroken, m
 
 def test_a_diverged_run_is_recorded_as_such(digits):
     run = Run("SOMLP", {"shape": (20, 20), "neighbourhood": "printed"}, PROBLEM, 0)
-    assert "map diverged" in Piece(run, digits)()[1]["results"]["diverged"]
+    assert "map diverged" in work_on(run.job(digits))["results"]["diverged"]
 
 
 def test_dask_gives_the_same_records_though_a_worker_is_killed(lab, unbroken, tmp_path):
@@ -204,6 +205,6 @@ def test_dask_gives_the_same_records_though_a_worker_is_killed(lab, unbroken, tm
 
 
 def test_a_record_of_format_1_still_opens(monkeypatch):
-    monkeypatch.setitem(REVISIONS, "EWC", 1)
+    monkeypatch.setitem(LEARNERS, "EWC", replace(LEARNERS["EWC"], revision=1))
     record = Records(Path(__file__).parents[1] / "saved/format1").read(RUNS[0])
-    assert len(lab_module.as_row(RUNS[0], record)["during_learning"]) == 8
+    assert len(RUNS[0].row(record)["during_learning"]) == 8

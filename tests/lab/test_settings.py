@@ -3,7 +3,7 @@
 import pytest
 
 from somlearn import EWC, GEM, SOC, SOMLP
-from somlearn.lab.results import Lab
+from somlearn.lab.reproduction import Reproduction
 from somlearn.lab.settings import read_settings
 
 CLEAN = "[profile.smoke]\nseeds = 1\n[soc]\nshape = 4, 5\nclip_genes = false\n"
@@ -74,11 +74,11 @@ def test_the_defaults_are_the_papers(kind, section):
 
 def test_a_changed_setting_renames_its_runs_and_no_others(file):
     file.write_text("[ewc.rotated]\nstrength = 4")
-    before, after = (Lab("smoke", settings=each).runs(["somlp"]) for each in (None, file))
+    before, after = (Reproduction("smoke", settings=each).runs(["somlp"]) for each in (None, file))
     for old, new in zip(before, after, strict=True):
         assert (old.name != new.name) == old.name.startswith("ewc-rotated")
 
 
 def test_settings_are_chosen_on_other_seeds_and_data():
-    for run in Lab("paper").runs(["somlp", "somlp_readings"]):
-        assert (run.seed >= 100) == (run.problem["split"] == "validation")
+    for run in Reproduction("paper").runs(["somlp", "somlp_readings"]):
+        assert (run.seed >= 100) == (run.problem.split == "validation")

@@ -13,7 +13,7 @@ __all__ = [
     "stream_of",
 ]
 
-# %% ../../../nbs/lab/peers/avalanche.ipynb #084734e0
+# %% ../../../nbs/lab/peers/avalanche.ipynb #14a684d0
 import time
 from importlib.metadata import version
 from pathlib import Path
@@ -23,21 +23,18 @@ import numpy as np
 import torch
 
 from ...base.checks import generator
-from ...continual import evaluate, mnist, permuted
+from ...base.jobs import one_thread
+from ...base.records import Records
+from ...continual import evaluate, mnist
 from ...continual.learners.network import initial_weights
 from ...continual.streams import Stream
-from ..running.records import Records
+from ..running.learners import LEARNERS
 from ..running.runs import Run
-from ..running.work import LEARNERS, one_thread
+from ..running.streams import StreamProblem
 from ..settings import DATA
 
-# %% ../../../nbs/lab/peers/avalanche.ipynb #2a53d17b
-PROBLEM: dict[str, Any] = {
-    "stream": "permuted",
-    "data": DATA["sample"].sha256,
-    "n_tasks": 5,
-    "samples_per_task": 1000,
-}
+# %% ../../../nbs/lab/peers/avalanche.ipynb #6be5deda
+PROBLEM = StreamProblem("permuted", n_tasks=5, samples_per_task=1000, data=DATA["sample"].sha256)
 COMMON: dict[str, Any] = {"hidden": 400, "learning_rate": 0.1, "batch_size": 10}
 
 
@@ -60,8 +57,7 @@ COMPARISONS = [
 
 def stream_of(run: Run) -> Stream:
     """The stream that both sides learn."""
-    sizes = {name: run.problem[name] for name in ("n_tasks", "samples_per_task")}
-    return permuted(mnist(sample=True), **sizes, random_state=run.seed)
+    return PROBLEM.tasks(mnist(sample=True), run.seed)
 
 
 def our_learner(run: Run) -> Any:
@@ -69,7 +65,7 @@ def our_learner(run: Run) -> Any:
     settings = {
         name: value for name, value in run.settings.items() if name not in ("ours", "aligned")
     }
-    return LEARNERS[run.settings["ours"]](**settings, random_state=run.seed)
+    return LEARNERS[run.settings["ours"]].kind(**settings, random_state=run.seed)
 
 
 # %% ../../../nbs/lab/peers/avalanche.ipynb #515c5a7d

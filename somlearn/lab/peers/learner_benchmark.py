@@ -13,10 +13,10 @@ from typing import Any
 import pandas as pd
 import psutil
 
+from ...base.jobs import one_thread
 from ...continual import EWC, GEM, MLP, SOMLP, SubspaceMap, permuted, rotated
 from ...continual.data.idx import Dataset
 from ...continual.streams import Stream
-from ..running.work import one_thread
 
 
 # %% ../../../nbs/lab/peers/learner_benchmark.ipynb #a75b62ad

@@ -21,15 +21,17 @@ __all__ = [
     "control",
 ]
 
-# %% ../../../nbs/lab/studies/beyond.ipynb #49357f68
+# %% ../../../nbs/lab/studies/beyond.ipynb #b709d654
+from dataclasses import replace
 from typing import Any
 
 from ...soc.engine.agent import ADAPTIVE
+from ..running.policies import PolicyTest
 from ..running.runs import FIRST_VALIDATION_SEED, Run
 from ..settings import Settings
 from . import somlp as somlp_plan
 
-# %% ../../../nbs/lab/studies/beyond.ipynb #032ec203
+# %% ../../../nbs/lab/studies/beyond.ipynb #fe790a0c
 STREAMS = {
     "permuted": ("permuted", None),
     "rotated": ("rotated", None),
@@ -66,7 +68,7 @@ def continual(settings: Settings) -> list[Run]:
         order = {"Joint": "joint", "StreamingLDA": None}.get(method, order)
         validation = part in ("rates", *PARTS)
         problem = somlp_plan.stream_problem(settings, stream, validation=validation)
-        problem |= {"order": order, "test_samples": 100} | size
+        problem = replace(problem, **{"order": order or "sequential", "test_samples": 100} | size)
         labels = {"part": part, "method": method, "name": name, **values}
         first = FIRST_VALIDATION_SEED * validation
         runs.extend(Run(learner, values, problem, first + i, labels) for i in range(seeds))
@@ -97,7 +99,7 @@ def continual(settings: Settings) -> list[Run]:
     return runs + [run for run in somlp_plan.table1(settings) if run.labels["stream"] == "permuted"]
 
 
-# %% ../../../nbs/lab/studies/beyond.ipynb #8e30c1fc
+# %% ../../../nbs/lab/studies/beyond.ipynb #db8f20bf
 PROBLEMS: dict[str, dict[str, Any]] = {
     "One-Wall": {"maze": "one_wall", "steps": [10_000, 30_000, 100_000, 300_000, 1_000_000]},
     "Mountain car": {"env": "MountainCarContinuous-v0", "steps": [30_000, 100_000]},
@@ -154,7 +156,8 @@ def control(settings: Settings) -> list[Run]:
             {"part": part, "name": name, "method": method},
         )
         runs.extend(
-            Run(learner, values | changes, problem, first + i, labels) for i in range(seeds)
+            Run(learner, values | changes, PolicyTest(**problem), first + i, labels)
+            for i in range(seeds)
         )
 
     fewer = {"Pendulum": min(many, profile.pendulum_seeds)}
@@ -183,7 +186,7 @@ def _peer(name: str, algorithm: str, *steps: int) -> Run:
     return Run(
         "StableBaselines",
         {"algorithm": algorithm},
-        PROBLEMS[name] | {"steps": list(steps)},
+        PolicyTest(**PROBLEMS[name] | {"steps": list(steps)}),
         0,
         labels,
     )

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ["EXPERIMENTS", "READINGS", "experiments", "readings"]
 
-# %% ../../../nbs/lab/studies/soc.ipynb #2aede146
+# %% ../../../nbs/lab/studies/soc.ipynb #a4e5b611
 from typing import Any
 
+from ..running.mazes import MazeTrials
 from ..running.runs import FIRST_VALIDATION_SEED, Run
 from ..settings import Settings
 
-# %% ../../../nbs/lab/studies/soc.ipynb #faf3312b
+# %% ../../../nbs/lab/studies/soc.ipynb #b85cb919
 # Each experiment's maze, and the section of settings.ini that is laid over [soc].
 EXPERIMENTS = {
     "Empty Room": ("empty_room", "soc"),
@@ -39,7 +40,7 @@ def experiments(settings: Settings) -> list[Run]:
     runs = []
     for name, (maze, section) in EXPERIMENTS.items():
         values = settings.methods["soc"] | settings.methods[section]
-        problem = {"maze": maze, "rules": {}, "n_trials": settings.profile.soc_trials}
+        problem = MazeTrials(maze, {}, settings.profile.soc_trials)
         for seed in range(settings.profile.soc_seeds):
             runs.append(Run("SOC", values, problem, seed, {"experiment": name}))
     return runs
@@ -50,7 +51,7 @@ def readings(settings: Settings) -> list[Run]:
     runs = []
     for name, (changes, rules) in READINGS.items():
         values = settings.methods["soc"] | changes
-        problem = {"maze": "one_wall", "rules": rules, "n_trials": settings.profile.soc_trials}
+        problem = MazeTrials("one_wall", rules, settings.profile.soc_trials)
         for i in range(settings.profile.soc_reading_seeds):
             runs.append(Run("SOC", values, problem, FIRST_VALIDATION_SEED + i, {"reading": name}))
     return runs

@@ -21,13 +21,16 @@ __all__ = [
     "table1",
 ]
 
-# %% ../../../nbs/lab/studies/somlp.ipynb #f27eb181
+# %% ../../../nbs/lab/studies/somlp.ipynb #4a1a2c5c
+from dataclasses import replace
 from typing import Any
 
+from ..running.learners import learner_of
 from ..running.runs import FIRST_VALIDATION_SEED, Run
+from ..running.streams import StreamProblem
 from ..settings import Settings
 
-# %% ../../../nbs/lab/studies/somlp.ipynb #25e7440b
+# %% ../../../nbs/lab/studies/somlp.ipynb #d7b0adfd
 STREAMS = ("permuted", "rotated")
 # A row of Table 1: its section of settings.ini, and its memory.
 METHODS = {
@@ -43,19 +46,19 @@ METHODS = {
 
 def stream_problem(
     settings: Settings, stream: str, samples: int | None = None, *, validation: bool
-) -> dict[str, Any]:
+) -> StreamProblem:
     """The stream of a run, with the profile's samples a task, or with `samples` if fewer."""
     profile = settings.profile
     available = settings.data.n_images * (5 if validation else 6) // 6
     samples = min(samples or available, profile.samples_per_task, available)
-    return {
-        "stream": stream,
-        "data": settings.data.sha256,
-        "split": "validation" if validation else "test",
-        "n_tasks": profile.n_tasks,
-        "samples_per_task": samples,
-        "test_samples": 100 if validation else profile.test_samples,
-    }
+    return StreamProblem(
+        stream,
+        profile.n_tasks,
+        samples,
+        data=settings.data.sha256,
+        split="validation" if validation else "test",
+        test_samples=100 if validation else profile.test_samples,
+    )
 
 
 def stream_runs(
@@ -71,13 +74,12 @@ def stream_runs(
     changes: dict[str, Any] | None = None,
 ) -> list[Run]:
     """The method of one section of the settings, with `changes`, on a stream, for each seed."""
-    profile, learner = settings.profile, section.split("_")[0].upper()
-    learner = "RandomMasks" if section == "masks" else learner
+    profile, learner = settings.profile, learner_of(section)
     problem = stream_problem(settings, stream, samples, validation=validation)
-    samples = problem["samples_per_task"]
+    samples = problem.samples_per_task
     values = settings.methods[f"{section}.{stream}"] | (changes or {})
     if learner == "SOMLP":
-        problem["pretraining"] = "plain" if section == "somlp_s" else "all tasks"
+        problem = replace(problem, pretraining="plain" if section == "somlp_s" else "all tasks")
         previewed = (
             samples if section == "somlp_s" else profile.n_tasks * max(1, round(samples / 10))
         )
