@@ -1,6 +1,6 @@
 """Results do not change unnoticed, and agree with Avalanche's.
 
-After a change that is meant to alter results, raise the learner's revision in `lab/running/learners`,
+After a change that is meant to alter results, raise the revision in `lab/running/learners`,
 and run `python tests/lab/test_references.py` to write `references.json` again.
 """
 

@@ -22,7 +22,7 @@ from ..settings import DATA
 from .runs import Problem, Run, Training
 
 
-# %% ../../../nbs/lab/running/streams.ipynb #884a7426
+# %% ../../../nbs/lab/running/streams.ipynb #bb7df169
 @dataclass(frozen=True)
 class StreamProblem(Problem):
     """A stream of tasks made from images."""
@@ -81,7 +81,8 @@ class StreamProblem(Problem):
             "final_batch_mask": 100 * results.get("batch_mask_accuracy", np.nan),
         }
         if "accuracy" in results:
-            result = Result(100 * pd.DataFrame(results["accuracy"]).to_numpy())
+            ragged = [dict(enumerate(each)) for each in results["accuracy"]]
+            result = Result(100 * pd.DataFrame(ragged).to_numpy())
             row["final"], row["forgetting"] = result.average_accuracy, result.forgetting
             row["during_learning"] = result.accuracy_during_learning
             if self.order not in ("returning", "joint"):  # there, no task has a single end
