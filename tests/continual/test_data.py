@@ -48,7 +48,7 @@ def test_the_sample_is_balanced_scaled_and_small(digits):
     assert np.bincount(digits.y_train).tolist() == [1200] * 10
     assert digits.y_train[:5].tolist() == [5, 0, 4, 1, 9]
     assert (digits.X_test.shape, digits.X_test.min(), digits.X_test.max()) == ((2000, 784), 0, 1)
-    files = (Path(data.__file__).parent / "mnist_sample").iterdir()
+    files = (Path(data.__file__).parents[1] / "mnist_sample").iterdir()
     assert sum(file.stat().st_size for file in files) < 3e6
 
 

@@ -1,24 +1,49 @@
 """Streams, and what `evaluate` lets a learner know."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.datasets import load_digits
+from sklearn.linear_model import SGDClassifier, SGDRegressor
 
-from somlearn.continual import MLP, evaluate, fading, joint, permuted, returning, rotated, split
+from somlearn import SOM
+from somlearn.continual import (
+    MLP,
+    Stream,
+    evaluate,
+    fading,
+    joint,
+    permuted,
+    returning,
+    rotated,
+    split,
+)
+from somlearn.continual.data.orders import shuffled
 
 
 class Spy:
     def __init__(self, needs_task=False, batch_size=10):
         self.needs_task, self.batch_size = needs_task, batch_size
-        self.calls, self.tests = [], []
+        self.calls, self.tests, self.seen_at_tests = [], [], []
 
     def partial_fit(self, X, y, classes, **told):
         self.calls.append((X, y, told))
 
     def predict(self, X):
         self.tests.append(len(X))
+        self.seen_at_tests.append(sum(len(y) for _, y, _ in self.calls))
         return np.zeros(len(X))
+
+
+def numbered(lengths):
+    """A stream in which each row holds its own number, and is labelled with its task."""
+    rows = np.split(np.arange(sum(lengths))[:, None], np.cumsum(lengths)[:-1])
+    return Stream.from_tasks([(X, np.full(len(X), i), X[:1], [i]) for i, X in enumerate(rows)])
 
 
 @pytest.mark.parametrize("make", [permuted, rotated])
@@ -47,20 +72,91 @@ def test_rotations_ascend_through_a_half_turn(digits):
     assert (np.array(angles) // 30).tolist() == [0, 1, 2, 3, 4, 5]
 
 
+@settings(max_examples=150)
 @given(
-    n_tasks=st.integers(1, 4), length=st.integers(1, 130), batch=st.sampled_from([1, 7, 10, 100])
+    lengths=st.lists(
+        st.integers(1, 130) | st.sampled_from([400, 2001, 5120]), min_size=1, max_size=4
+    ),
+    batch=st.sampled_from([1, 7, 10, 64, 100, 3000]),
+    chunk_size=st.none() | st.integers(30, 3000),
+    needs_task=st.booleans(),
 )
-def test_chunks_have_one_size_and_hide_the_task(digits, n_tasks, length, batch):
-    stream, spy = (
-        permuted(digits, n_tasks=n_tasks, samples_per_task=length, random_state=0),
-        Spy(batch_size=batch),
-    )
-    result = evaluate(spy, stream, test_samples=3)
-    X, _, told = zip(*spy.calls, strict=True)
-    assert np.array_equal(np.concatenate(X), np.concatenate([task.train()[0] for task in stream]))
-    assert len({len(each) for each in X[:-1]}) <= 1 and not any(told)
-    assert all(len(each) % batch == 0 for each in X[:-1])
-    assert np.array_equal(np.isnan(result.accuracy), np.triu(np.ones((n_tasks, n_tasks)), 1))
+def test_each_test_comes_exactly_at_the_end_of_its_task(lengths, batch, chunk_size, needs_task):
+    spy, ends = Spy(needs_task, batch), np.cumsum(lengths)
+    result = evaluate(spy, numbered(lengths), chunk_size=chunk_size)
+    assert spy.seen_at_tests == [end for i, end in enumerate(ends) for _ in range(i + 1)]
+    assert np.array_equal(np.concatenate([X[:, 0] for X, _, _ in spy.calls]), range(ends[-1]))
+    assert np.array_equal(np.isnan(result.accuracy), np.triu(np.ones((len(ends),) * 2), 1))
+    for X, y, told in spy.calls:
+        assert len(set(y)) == 1 and told == ({"task": y[0]} if needs_task else {})
+        if X[-1, 0] + 1 not in ends:
+            assert len(X) == chunk_size if chunk_size else len(X) % batch == 0
+
+
+@pytest.mark.parametrize(
+    ("length", "batch", "chunks"),
+    [
+        (6000, 100, [2000] * 3),
+        (5120, 10, [80] * 64),
+        (5120, 100, [2000, 2000, 1120]),
+        (2001, 10, [2000, 1]),
+        (2010, 10, [2000, 10]),
+    ],
+)
+def test_chunks_hide_the_end_of_a_task_unless_they_would_be_tiny(length, batch, chunks):
+    spy = Spy(batch_size=batch)
+    evaluate(spy, numbered([length] * 2))
+    assert [len(y) for _, y, _ in spy.calls] == chunks * 2
+
+
+def test_the_matrix_is_that_of_a_plain_loop():
+    X, y = load_digits(return_X_y=True)
+    stream = Stream.from_tasks([(X[y // 2 == i], y[y // 2 == i]) for i in range(5)])
+    ours, plain = SGDClassifier(shuffle=False), SGDClassifier(shuffle=False)
+    result = evaluate(ours, stream)
+    for i, task in enumerate(stream):
+        plain.partial_fit(*task.train(), classes=range(10))
+        expected = [plain.score(*stream[j].test()) for j in range(i + 1)]
+        assert result.accuracy[i, : i + 1].tolist() == expected
+    assert result.forgetting > 0.9
+
+
+@pytest.mark.parametrize("learner", [SOM(), SGDRegressor(), MiniBatchKMeans()])
+def test_what_is_no_classifier_is_refused_untrained(learner):
+    with pytest.raises(ValueError, match=f"needs a classifier, and {type(learner).__name__}"):
+        evaluate(learner, numbered([20]))
+    assert not hasattr(learner, "n_features_in_")
+
+
+def test_predictions_are_one_class_for_each_row():
+    X, y, spy = np.zeros((4, 1)), np.array([0, 1, 0, 1]), Spy()
+    spy.predict = lambda X: y[:, None]
+    assert evaluate(spy, [(X, y, X, y)]).average_accuracy == 1
+    with pytest.warns(UserWarning, match="no class of the stream"):
+        evaluate(spy, [(X, list("abab"), X, list("abab"))])
+    spy.predict = lambda X: np.eye(2)[y]
+    with pytest.raises(ValueError, match=r"one class for each of 4 rows; got the shape \(4, 2\)"):
+        evaluate(spy, [(X, y, X, y)])
+
+
+def test_the_names_of_curves_are_drawn_as_written():
+    result, names, ax = evaluate(Spy(), numbered([5, 5])), ["a_$_b_$", "$10-$20", "_mine"], None
+    for name in names:
+        ax = result.plot(ax, label=name)
+    ax.figure.canvas.draw()
+    drawn = [(text.get_text(), text.get_parse_math()) for text in ax.get_legend().get_texts()]
+    assert drawn == [(name, False) for name in names]
+
+
+def test_streams_and_subspace_map_load_no_torch():
+    code = """
+import sys
+from somlearn.continual import Stream, SubspaceMap, evaluate, mnist, rotated
+task = rotated(mnist(sample=True), n_tasks=1, samples_per_task=300, random_state=0)[0]
+assert evaluate(SubspaceMap(), Stream.from_tasks([task.train()])).average_accuracy > 0.5
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_learner_that_needs_the_task_gets_it_and_only_the_last_test_is_whole(digits):
@@ -82,8 +178,15 @@ def test_another_order_has_the_same_samples_and_a_row_per_stretch(digits, order,
     X = np.concatenate([call[0] for call in spy.calls])
     for i, task in enumerate(sharp):
         assert np.array_equal(X[stream.sample_tasks == i], task.train()[0])
+    assert sorted(set(spy.seen_at_tests)) == stream.ends.tolist()
     assert accuracy.shape == ({fading: 3, returning: 9, joint: 1}[order], 3)
     assert not np.isnan(accuracy[-1]).any() and np.isnan(accuracy[:-1][:1, 1:]).all()
+
+
+def test_shuffled_tasks_stay_whole():
+    stream = shuffled(numbered([1, 2, 3, 4]), random_state=0)
+    order = np.random.default_rng(0).permutation(4)
+    assert [task.train()[1].tolist() for task in stream] == [[i] * (i + 1) for i in order]
 
 
 def test_split_tests_each_task_on_its_own_classes(digits):
@@ -106,6 +209,7 @@ def test_unlabelled_is_the_start_of_every_task(digits):
         (lambda data: rotated(data, samples_per_task=12_001), "at most 12,000"),
         (lambda data: rotated(data, n_tasks=1).unlabelled(0), "fraction"),
         (lambda data: evaluate(Spy(), rotated(data, n_tasks=1), test_samples=0), "test_samples"),
+        (lambda data: evaluate(Spy(), numbered([1]), chunk_size=0), "chunk_size"),
         (lambda data: evaluate(MLP(), rotated(data, n_tasks=1), pretrain=[[0]]), "no pretrain"),
     ],
 )

@@ -1,16 +1,19 @@
 """The user's own tasks, learners and networks."""
 
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import torch
+from scipy import sparse
 from sklearn.linear_model import SGDClassifier
 from torch.utils.data import TensorDataset
 
 from somlearn import EWC, GEM, MLP, SOMLP, ExperienceReplay, SubspaceMap
-from somlearn.continual import SOMGate, Stream, evaluate
+from somlearn.continual import SOMGate, Stream, evaluate, permuted
 
 RANDOM = np.random.default_rng(0)
 y = RANDOM.integers(2, size=403)
@@ -52,6 +55,56 @@ def test_each_form_of_a_task_gives_the_same(task):
     assert np.array_equal(read.train()[0], X) and np.array_equal(read.test()[1], y)
 
 
+def test_frames_are_matched_by_name_after_an_array_too():
+    other = FRAME[[*"cab"]]
+    for task in Stream.from_tasks([(X, y, FRAME, y), (other, y, other, y)]):
+        assert np.array_equal(task.train()[0], X) and np.array_equal(task.test()[0], X)
+
+
+class AvalancheDataset:
+    """Like Avalanche's, it gives (x, y, task) and does not extend torch's class."""
+
+    def __len__(self):
+        return len(y)
+
+    def __getitem__(self, i):
+        return [torch.tensor(X[i]), int(y[i]), 7 if i < 300 else 2]
+
+
+@pytest.mark.parametrize(
+    "triples",
+    [AvalancheDataset(), TensorDataset(*IMAGES.tensors, torch.tensor([7] * 300 + [2] * 103))],
+)
+def test_a_dataset_may_name_the_task_of_each_sample(triples):
+    (task,) = Stream.from_tasks([(triples, triples)])
+    assert np.array_equal(task.train()[0], X) and np.array_equal(task.test()[1], y)
+    learners = SGDClassifier(random_state=0), SGDClassifier(random_state=0)
+    assert evaluate(learners[0], triples).accuracy.shape == (2, 2)
+    evaluate(learners[1], [(X[:300], y[:300]), (X[300:], y[300:])])
+    assert np.array_equal(learners[0].coef_, learners[1].coef_)
+
+
+@pytest.mark.parametrize(
+    "labels", [pd.Series(10**17 + y, dtype="Int64"), pd.Series(pd.to_datetime(y, unit="D"))]
+)
+def test_labels_keep_their_values_through_a_stream(labels):
+    stream, learner = Stream.from_tasks([(sparse.csr_array(X), labels)]), SubspaceMap()
+    assert evaluate(learner, stream).average_accuracy > 0.95
+    assert list(stream.classes) == list(learner.classes_) == sorted(set(labels))
+    assert learner.score(X, labels) > 0.95 and learner.score(X, labels[::-1]) < 0.7
+
+
+def test_what_cannot_fit_in_memory_is_refused(monkeypatch, digits):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=16e9))
+    wide, labels = sparse.csr_array((50_000, 200_000)), np.zeros(50_000)
+    many = TensorDataset(torch.zeros(1).expand(10**6, 3, 224, 224), torch.zeros(10**6))
+    for tasks in [(wide, labels)], [(wide[:500], labels[:500])] * 100, [many]:
+        with pytest.raises(ValueError, match=r"GB of memory, and this machine has 16\.0"):
+            Stream.from_tasks(tasks)
+    with pytest.raises(ValueError, match="smaller fraction"):
+        permuted(digits, n_tasks=500).unlabelled(1)
+
+
 def test_held_out_rows_are_not_learnt():
     (task,) = Stream.from_tasks([(np.arange(403)[:, None], y)], test_size=0.25)
     train, test = task.train()[0].ravel(), task.test()[0].ravel()
@@ -82,6 +135,11 @@ def test_evaluate_takes_a_dataset_and_a_learner_without_classes():
         ([(X, y), (X, y[1:])], r"tasks\[1\].*inconsistent"),
         ([(X, y), (X, WORDS)], r"tasks\[1\].*Mix of label"),
         ([(X * np.nan, y)], "NaN"),
+        ([(np.ma.masked_greater(X, 6), y)], "NaN"),
+        ([(X, [*WORDS[1:], np.nan])], r"tasks\[0\].*missing value in row 402"),
+        ([(FRAME.assign(day=pd.Timestamp("2020")), y)], r"\['day'\] of X are not numbers"),
+        ([(X, y), (X, y.astype("M8[D]"))], "dates and numbers"),
+        ([(X, y + 10**17), (X, y.astype(np.uint64))], "one dtype"),
         ([(FRAME, y), (FRAME.rename(columns={"a": "A"}), y)], r"not in every task: \['A', 'a'\]"),
         ([TensorDataset(torch.zeros(3))], "pairs"),
     ],

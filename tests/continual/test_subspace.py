@@ -35,12 +35,12 @@ def test_the_model_depends_neither_on_the_calls_nor_on_predictions_between(cuts,
     random = np.random.default_rng(seed)
     X, y = random.normal(size=(300, 6)), np.sort(random.choice([*"abcd"], 300))[::-1]
     settings = {"block_size": 20, "node_size": 10, "n_directions": 4, "budget": 600}
-    pieces = SubspaceMap(**settings)
+    in_parts = SubspaceMap(**settings)
     for rows in np.split(np.arange(300), sorted(cuts)):
-        assert pieces.partial_fit(X[rows], y[rows]).predict(X[:1])[0] in y[: rows[-1] + 1]
-        assert numbers_in(pieces._state()["_learnt"]) - 1 <= pieces.n_stored_ <= 600
+        assert in_parts.partial_fit(X[rows], y[rows]).predict(X[:1])[0] in y[: rows[-1] + 1]
+        assert numbers_in(in_parts._state()["_learnt"]) - 1 <= in_parts.n_stored_ <= 600
     assert np.array_equal(
-        pieces.predict_proba(X), SubspaceMap(**settings).fit(X, y).predict_proba(X)
+        in_parts.predict_proba(X), SubspaceMap(**settings).fit(X, y).predict_proba(X)
     )
 
 
@@ -126,6 +126,10 @@ def test_a_saved_model_goes_on_as_if_never_stopped(digits, tmp_path, n_rows):
     ("spoil", "message"),
     [
         (lambda X, y: (np.where(X > 2, np.nan, X), y), "NaN"),
+        (lambda X, y: (np.ma.masked_greater(X, 2), y), "NaN"),
+        (lambda X, y: (X, np.ma.masked_equal(y, 1)), "missing value in row 1"),
+        (lambda X, y: (X, y, ["a", None]), "classes contains NaN"),
+        (lambda X, y: (pd.DataFrame(X).astype({3: "M8[s]"}), y), r"columns \[3\]"),
         (lambda X, y: (X * 1e200, y), "beyond"),
         (lambda X, y: (X[:, 1:], y), "9 features"),
         (lambda X, y: (X[:0], y[:0]), "0 sample"),

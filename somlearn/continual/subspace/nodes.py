@@ -10,6 +10,7 @@ __all__ = [
     "Gaussians",
     "Nodes",
     "absorb",
+    "class_evidence",
     "empty",
     "gaussians",
     "joined",
@@ -21,7 +22,6 @@ __all__ = [
     "split_nodes",
     "squared_distance",
     "unpacked",
-    "weigh",
 ]
 
 # %% ../../../nbs/continual/subspace/nodes.ipynb #b3066738
@@ -86,7 +86,7 @@ def node_numbers(rank: int) -> int:
     return 2 + rank + rank * (rank + 1) // 2
 
 
-# %% ../../../nbs/continual/subspace/nodes.ipynb #dbfd9d90
+# %% ../../../nbs/continual/subspace/nodes.ipynb #5fd67681
 def plain_absorb(nodes: Nodes, Z: Singles, labels: NDArray[np.int64]) -> None:
     """Add each row of `Z`, in order, to the nearest node of its label, in place."""
     for z, label in zip(Z, labels, strict=True):
@@ -99,6 +99,7 @@ def plain_absorb(nodes: Nodes, Z: Singles, labels: NDArray[np.int64]) -> None:
 
 @kernel
 def squared_distance(a: Singles, b: Singles) -> Any:
+    """The squared Euclidean distance between two vectors."""
     total = np.float32(0)
     for j in range(len(a)):
         total += (a[j] - b[j]) * (a[j] - b[j])
@@ -194,12 +195,12 @@ def gaussians(nodes: Nodes, prior_rows: float, ridge: float) -> Gaussians:
     return Gaussians(nodes.label[order], nodes.mean[order].astype(np.float64), whitener, offset)
 
 
-# %% ../../../nbs/continual/subspace/nodes.ipynb #060e7fe2
+# %% ../../../nbs/continual/subspace/nodes.ipynb #d813c0f4
 SHORTLIST, TAILS = 4, 30.0
 
 
 @kernel
-def _weigh(model: Gaussians, Z: Any, nearness: Any, evidence: Any, least: Any) -> None:
+def _class_evidence(model: Gaussians, Z: Any, nearness: Any, evidence: Any, least: Any) -> None:
     label, mean, whitener, offset = model
     ends = np.searchsorted(label, np.arange(evidence.shape[1] + 1))
     d, best = np.empty(Z.shape[1], np.float32), np.empty(SHORTLIST, np.int64)
@@ -225,12 +226,12 @@ def _weigh(model: Gaussians, Z: Any, nearness: Any, evidence: Any, least: Any) -
                 least[row] = min(least[row], squares)
 
 
-def weigh(
+def class_evidence(
     model: Gaussians, Z: NDArray[np.float64], n_classes: int
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each row's evidence for each class, and its least squared Mahalanobis distance."""
+    """Each row's log evidence for each class, and its least squared Mahalanobis distance."""
     evidence, least = np.full((len(Z), n_classes), -np.inf), np.full(len(Z), np.inf)
     nearness = Z @ model.mean.T
     nearness -= (model.mean**2).sum(axis=1) / 2
-    _weigh(model, Z, nearness, evidence, least)
+    _class_evidence(model, Z, nearness, evidence, least)
     return evidence, least

@@ -26,8 +26,8 @@ from ...base.checks import generator
 from ...base.jobs import one_thread
 from ...base.records import Records
 from ...continual import evaluate, mnist
+from ...continual.data.tasks import Stream
 from ...continual.learners.network import initial_weights
-from ...continual.streams import Stream
 from ..running.learners import LEARNERS
 from ..running.runs import Run
 from ..running.streams import StreamProblem

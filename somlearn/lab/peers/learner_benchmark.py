@@ -16,7 +16,7 @@ import psutil
 from ...base.jobs import one_thread
 from ...continual import EWC, GEM, MLP, SOMLP, SubspaceMap, permuted, rotated
 from ...continual.data.idx import Dataset
-from ...continual.streams import Stream
+from ...continual.data.tasks import Stream
 
 
 # %% ../../../nbs/lab/peers/learner_benchmark.ipynb #a75b62ad

@@ -5,16 +5,18 @@
 # %% auto #0
 __all__ = ["FAINTEST_GATE", "StreamProblem", "StreamTraining"]
 
-# %% ../../../nbs/lab/running/streams.ipynb #a63392df
+# %% ../../../nbs/lab/running/streams.ipynb #ac9ee47d
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 
-from ...continual import SOMLP, SubspaceMap, streams
-from ...continual.data.evaluation import Evaluation, Result
+from ...continual import SOMLP, Stream, SubspaceMap
+from ...continual.data import digits, orders
+from ...continual.data.evaluation import Evaluation
 from ...continual.data.idx import Dataset, scaled
+from ...continual.data.result import Result
 from ...continual.learners.mlp import choose_device
 from ...som.lattice import Lattice
 from ...som.quality import u_matrix
@@ -22,7 +24,7 @@ from ..settings import DATA
 from .runs import Problem, Run, Training
 
 
-# %% ../../../nbs/lab/running/streams.ipynb #bb7df169
+# %% ../../../nbs/lab/running/streams.ipynb #3b6c997e
 @dataclass(frozen=True)
 class StreamProblem(Problem):
     """A stream of tasks made from images."""
@@ -54,13 +56,13 @@ class StreamProblem(Problem):
         n_samples = self.n_tasks * self.samples_per_task
         return n_samples * ((_n_units(run) or 1000) + 400) * per_unit.get(run.learner, 2e-8)
 
-    def tasks(self, images: Dataset, seed: int) -> streams.Stream:
+    def tasks(self, images: Dataset, seed: int) -> Stream:
         """The stream that `seed` draws from `images`."""
         sizes = {"samples_per_task": self.samples_per_task}
         sizes |= {} if self.stream == "split" else {"n_tasks": self.n_tasks}
-        stream: streams.Stream = getattr(streams, self.stream)(images, **sizes, random_state=seed)
+        stream: Stream = getattr(digits, self.stream)(images, **sizes, random_state=seed)
         if self.order and self.order != "sequential":
-            stream = getattr(streams, self.order)(stream, random_state=seed)
+            stream = getattr(orders, self.order)(stream, random_state=seed)
         return stream
 
     def start(self, run: Run, images: Dataset, device: str) -> Training:
