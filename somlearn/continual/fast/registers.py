@@ -16,7 +16,8 @@ __all__ = [
     "where_positive",
 ]
 
-# %% ../../../nbs/continual/fast/registers.ipynb #097cff47
+# %% ../../../nbs/continual/fast/registers.ipynb #6c0e8a87
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,8 +30,9 @@ from ...base.inputs import batches
 from ...base.kernels import kernel
 from ...base.types import Indices, Singles
 
-# %% ../../../nbs/continual/fast/registers.ipynb #ed5117f4
+# %% ../../../nbs/continual/fast/registers.ipynb #a4e3f006
 WIDTH = 32
+_instruction: Callable[[Any], Callable[..., Any]] = intrinsic
 _LLVM_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _TILE = types.Array(types.float32, 2, "C")
 
@@ -54,7 +56,7 @@ def _call(builder: Any, name: str, result: Any, arguments: Any, **flags: Any) ->
     return builder.call(function, arguments, **flags)
 
 
-@intrinsic
+@_instruction
 def load(_: Any, tile: Any, row: Any) -> Any:
     """`tile[row]`."""
 
@@ -64,7 +66,7 @@ def load(_: Any, tile: Any, row: Any) -> Any:
     return _VECTOR(_TILE, types.intp), emit
 
 
-@intrinsic
+@_instruction
 def store(_: Any, tile: Any, row: Any, vector: Any) -> Any:
     """`tile[row] = vector`."""
 
@@ -74,7 +76,7 @@ def store(_: Any, tile: Any, row: Any, vector: Any) -> Any:
     return types.none(_TILE, types.intp, _VECTOR), emit
 
 
-@intrinsic
+@_instruction
 def filled(_: Any, number: Any) -> Any:
     """The vector that has `number` in every place."""
 
@@ -85,7 +87,7 @@ def filled(_: Any, number: Any) -> Any:
     return _VECTOR(types.float32), emit
 
 
-@intrinsic
+@_instruction
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`."""
 
@@ -95,7 +97,7 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     return _VECTOR(_VECTOR, _VECTOR, _VECTOR), emit
 
 
-@intrinsic
+@_instruction
 def where_positive(_: Any, test: Any, vector: Any) -> Any:
     """`np.where(test > 0, vector, 0)`."""
 
@@ -106,7 +108,7 @@ def where_positive(_: Any, test: Any, vector: Any) -> Any:
     return _VECTOR(_VECTOR, _VECTOR), emit
 
 
-@intrinsic
+@_instruction
 def total(_: Any, vector: Any) -> Any:
     """`vector.sum()`."""
 

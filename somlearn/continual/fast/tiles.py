@@ -37,7 +37,7 @@ from .sparse import backward, forward
 from .vectors import add
 
 
-# %% ../../../nbs/continual/fast/tiles.ipynb #4e8fdf3a
+# %% ../../../nbs/continual/fast/tiles.ipynb #6dbafac6
 class Tiles(NamedTuple):
     """The remembered rows of all other tasks, on some consecutive tiles of the hidden layer."""
 
@@ -53,7 +53,8 @@ class Tiles(NamedTuple):
 
 def _tiled(matrix: Tensor) -> Singles:
     """A matrix (rows, units) as (tiles, rows, WIDTH)."""
-    return matrix.unflatten(1, (-1, WIDTH)).transpose(0, 1).contiguous().numpy()
+    tiles: Tensor = matrix.unflatten(1, (-1, WIDTH))
+    return tiles.transpose(0, 1).contiguous().numpy()
 
 
 def _parts(tasks: list[Tensor], n_tiles: int, n_classes: int) -> list[Tiles]:
