@@ -2,8 +2,18 @@
 
 import gymnasium
 import lazy_loader
+from gymnasium.envs.registration import WrapperSpec
+
+from .maze import EMPTY_ROOM, ONE_WALL
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-gymnasium.register("somlearn/EmptyRoom-v0", entry_point="somlearn.soc.maze:empty_room")
-gymnasium.register("somlearn/OneWall-v0", entry_point="somlearn.soc.maze:one_wall")
+for _name, _text in ("EmptyRoom", EMPTY_ROOM), ("OneWall", ONE_WALL):
+    gymnasium.register(
+        f"somlearn/{_name}-v0",
+        entry_point="somlearn.soc.engine.maze_env:Maze",
+        kwargs={"text": _text},
+        additional_wrappers=(
+            WrapperSpec("adopt_time_limit", "somlearn.soc.engine.maze_env:adopt_time_limit", {}),
+        ),
+    )

@@ -19,7 +19,7 @@ from somlearn.lab.running.policies import PolicyTest
 from somlearn.lab.running.runs import Run
 from somlearn.lab.running.streams import StreamProblem
 from somlearn.lab.settings import shipped
-from somlearn.soc.engine.agent import ADAPTIVE
+from somlearn.soc.engine.adaptive import ADAPTIVE
 
 REFERENCES = Path(__file__).with_name("references.json")
 stream = partial(StreamProblem, n_tasks=3, samples_per_task=200, split="test", test_samples=10)

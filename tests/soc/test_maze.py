@@ -9,8 +9,9 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from hypothesis import strategies as st
 
-from somlearn import Maze
-from somlearn.soc.maze import MAX_SIDE
+from somlearn import SOC, Maze
+from somlearn.soc import maze as plain
+from somlearn.soc.engine.maze_text import MAX_SIDE
 
 TEXT = "G..#.\n.#...\n....G"
 
@@ -29,6 +30,50 @@ def test_the_papers_mazes_are_registered_environments(name, optimum):
     maze = gymnasium.make(name, render_mode="rgb_array").unwrapped
     check_env(maze)
     assert maze.optimal_steps() == pytest.approx(optimum)
+
+
+@pytest.mark.parametrize("name", ["somlearn/EmptyRoom-v0", "somlearn/OneWall-v0"])
+@pytest.mark.parametrize(("mode", "kind"), [("rgb_array_list", np.ndarray), ("ansi_list", str)])
+@pytest.mark.filterwarnings("error")
+def test_a_registered_maze_collects_its_frames(name, mode, kind):
+    env = gymnasium.make(name, render_mode=mode)
+    env.reset(seed=0)
+    env.step(np.zeros(2))
+    assert [type(frame) for frame in env.render()] == [kind] * 2
+
+
+@pytest.mark.parametrize(
+    ("limits", "length"),
+    [
+        ({}, 500),
+        ({"max_episode_steps": 1000}, 1000),
+        ({"max_episode_steps": 20}, 20),
+        ({"max_steps": 1000}, 1000),
+        ({"max_steps": 30, "max_episode_steps": 1000}, 30),
+        ({"max_steps": 1000, "max_episode_steps": 30}, 30),
+    ],
+    ids=str,
+)
+def test_a_registered_maze_ends_its_trials_where_it_is_told(limits, length):
+    made = gymnasium.make("somlearn/OneWall-v0", **limits)
+    vector = gymnasium.make_vec("somlearn/OneWall-v0", **limits)
+    for env in made, gymnasium.make(made.spec), vector.envs[0]:
+        env.reset(options={"start": (1, 1)})
+        assert [env.step(np.zeros(2))[3] for _ in range(length)].index(True) == length - 1
+    assert SOC(random_state=0).learn(made, n_trials=20).history_["steps"].max() == length
+
+
+def test_the_environment_follows_the_chapters_rules():
+    maze, walks = Maze(TEXT), np.random.default_rng(0).uniform(-1.5, 1.5, (50, 30, 2))
+    rewards = set()
+    for seed, walk in enumerate(walks):
+        position = plain.random_start(TEXT, np.random.default_rng(seed))
+        np.testing.assert_equal(maze.reset(seed=seed)[0], position)
+        for action in walk:
+            position, reward, arrived = plain.move(TEXT, position, action)
+            np.testing.assert_equal(maze.step(action)[:3], (position, reward, arrived))
+            rewards.add(reward)
+    assert rewards == {1000, -20, -10}
 
 
 def test_registering_loads_no_numba():

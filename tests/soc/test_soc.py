@@ -14,9 +14,9 @@ from sklearn.exceptions import NotFittedError
 
 from somlearn import SOC, Maze, load
 from somlearn.soc.engine import kernels
-from somlearn.soc.engine.checks import checked_settings
-from somlearn.soc.population import Population
-from somlearn.soc.soc import live
+from somlearn.soc.engine.plain_options import PlainAgent
+from somlearn.soc.engine.settings import Settings
+from somlearn.soc.soc import Agent, Parameters, run_trial
 
 LEARNT = [
     "weights_",
@@ -39,13 +39,14 @@ def assert_same(one, other):
 
 
 def assert_matches(agent, plain):
-    slots, held = [slot for cell in plain.cells for slot in cell.slots], agent.members_ >= 0
+    slots = [slot for cell in plain.cells for slot in cell.best + cell.novel]
+    held = agent.members_ >= 0
     assert agent.weights_.reshape(plain.weights.shape).tolist() == plain.weights.tolist()
-    assert agent.actions_.tolist() == [each.action.tolist() for each in plain.classifiers]
-    assert agent.members_[held].tolist() == [plain.classifiers.index(s.classifier) for s in slots]
+    assert agent.actions_.tolist() == [each.action.tolist() for each in plain.population]
+    assert agent.members_[held].tolist() == [plain.population.index(s.classifier) for s in slots]
     assert agent.fitness_[held].tolist() == [slot.fitness for slot in slots]
     assert agent.experience_.ravel().tolist() == [cell.experience for cell in plain.cells]
-    assert (agent.n_steps_, agent.n_trials_) == (plain.n_steps, plain.n_trials)
+    assert agent.n_steps_ == plain.n_steps
 
 
 VARIANTS = [
@@ -82,25 +83,34 @@ VARIANTS = [
 @pytest.mark.filterwarnings("ignore:The map has used all")
 def test_the_compiled_loop_is_the_plain_one_step_for_step(settings, rules):
     maze, agent = Maze(SMALL, max_steps=25, **rules), SOC(**BUSY | settings, random_state=3)
-    plain = Population(checked_settings(agent), np.random.default_rng(3))
+    plain = PlainAgent(Settings.of(agent), seed=3)
     rows, rewards = [], []
-    for _, (reward, ended) in zip(range(800), live(plain, maze), strict=False):
+    for _, (reward, ended) in zip(range(800), plain.steps(maze), strict=False):
         assert_matches(agent.learn(maze, n_steps=1), plain)
+        assert agent.n_trials_ == plain.n_trials
         rewards.append(reward)
         if ended:
-            micro = sum(len(cell.slots) for cell in plain.cells)
-            rows.append([len(rewards), sum(rewards), len(plain.classifiers), micro])
+            micro = sum(len(cell.best + cell.novel) for cell in plain.cells)
+            rows.append([len(rewards), sum(rewards), len(plain.population), micro])
             rewards = []
     assert agent.history_.to_numpy().tolist() == rows
     assert min(row[1] for row in rows) < 0 < max(row[1] for row in rows)  # both kinds of ending
 
 
-def test_the_papers_settings_match_the_plain_loop_in_one_call():
-    agent = SOC(random_state=0).learn(Maze.one_wall(), n_steps=40_000)
-    plain = Population(checked_settings(agent), np.random.default_rng(0))
-    steps = live(plain, Maze.one_wall())
-    for _ in range(40_000):
-        next(steps)
+@pytest.mark.parametrize(
+    ("settings", "text", "n_trials"),
+    [
+        ({}, Maze.one_wall().text, 120),
+        (BUSY | {"map_decay": 0.999}, SMALL, 200),
+        (BUSY | {"shape": (1, 1), "n_best": 1, "n_novel": 1}, "..G", 50),  # too few donors
+    ],
+    ids=["the paper's", "busy", "tiny"],
+)
+def test_the_estimator_is_the_chapters_loop(settings, text, n_trials):
+    agent = SOC(**settings, random_state=0).learn(Maze(text), n_trials=n_trials)
+    plain = Agent(Parameters(**settings), seed=0)
+    lengths = [len(run_trial(plain, text)) for _ in range(n_trials)]
+    assert agent.history_["steps"].tolist() == lengths
     assert_matches(agent, plain)
 
 
@@ -219,7 +229,7 @@ def test_acting_is_frozen_and_reaches_the_goal():
     assert_same(agent.learn(maze, n_trials=100), twin.learn(maze, n_trials=100))
 
 
-def test_act_takes_a_best_action_of_an_inhabited_cell_within_the_action_space():
+def test_act_takes_a_best_action_of_a_cell_with_slots_within_the_action_space():
     agent = SOC(random_state=0).learn(Maze.one_wall(), n_steps=1)
     assert {tuple(agent.act((0, 0))) for _ in range(100)} == set(map(tuple, agent.actions_[:5]))
     maze = Maze.empty_room()

@@ -2,11 +2,13 @@
 
 import pickle
 import signal
+import threading
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit, TransformReward
 from sklearn.base import clone
 from test_soc import assert_same
 
@@ -66,8 +68,106 @@ def test_a_trial_is_dropped_if_the_environment_was_used_since(use):
     assert agent.learn(env, n_trials=1).n_steps_ == 350
 
 
+class Corridor(gymnasium.Env):
+    """Ten steps to the end, whatever the actions. It draws nothing, and has no time limit."""
+
+    observation_space, action_space = Box(0, 10, (1,)), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        assert self.place < 10, "stepped past the end"
+        self.place += 1
+        return np.float32([self.place]), -1.0, self.place == 10, False, {}
+
+
+WRAPPERS = {
+    "bare": lambda env: env,
+    "statistics": RecordEpisodeStatistics,
+    "lambda": lambda env: TransformReward(env, lambda reward: reward),
+    "time limit": lambda env: TimeLimit(env, 50),
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize("inside", [False, True])
+@pytest.mark.parametrize("n_played", [0, 3, 10])
+@pytest.mark.filterwarnings("error")
+def test_a_trial_is_dropped_after_the_user_has_played(wrapper, inside, n_played):
+    env = WRAPPERS[wrapper](Corridor())
+    agent, played = SOC(random_state=0).learn(env, n_steps=4), env.unwrapped if inside else env
+    played.reset()
+    for _ in range(n_played):
+        played.step(0)
+    assert agent.learn(env, n_trials=1).n_steps_ == 14
+    assert agent.history_["steps"].tolist() == [10]
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.filterwarnings("error")
+def test_a_trial_goes_on_if_the_user_only_looked(wrapper):
+    env, agent = WRAPPERS[wrapper](Corridor()), SOC(random_state=0)
+    for _ in range(25):
+        agent.learn(env, n_steps=1)
+        assert env.spec is None and env.action_space.sample() in (0, 1)
+    assert_same(agent, clone(agent).learn(Corridor(), n_steps=25))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_environment_that_cannot_be_hashed_needs_a_time_limit_to_go_on():
+    env = Corridor()
+    env.lock = threading.Lock()
+    agent = SOC(random_state=0).learn(env, n_steps=4)
+    with pytest.warns(UserWarning, match="cannot tell.*TimeLimit") as caught:
+        assert agent.learn(env, n_trials=1).n_steps_ == 14
+    assert caught[0].filename == __file__
+    env = TimeLimit(env, 50)
+    assert clone(agent).learn(env, n_steps=4).learn(env, n_trials=1).n_steps_ == 10
+
+
+class Seeded(Corridor):
+    """It keeps its seeds, and hands each to `make_generator`."""
+
+    def __init__(self, make_generator):
+        self.make_generator, self.seeds = make_generator, []
+
+    def reset(self, *, seed=None, options=None):
+        self.np_random = self.make_generator(seed)
+        self.seeds.append(seed)
+        return super().reset()
+
+
+@pytest.mark.parametrize(
+    ("make_generator", "bits"),
+    [
+        (np.random.default_rng, 62),
+        (np.random.RandomState, 31),
+        (lambda seed: np.random.default_rng(np.int32(seed)), 31),
+    ],
+)
+def test_seeds_are_as_long_as_the_environment_can_take(make_generator, bits):
+    env = Seeded(make_generator)
+    agent = SOC(random_state=0).learn(env, n_steps=95).learn(env, n_steps=105)
+    assert len(set(env.seeds)) == 20 and max(env.seeds).bit_length() == bits
+    assert_same(agent, clone(agent).learn(Corridor(), n_steps=200))
+
+
+def test_another_error_in_reset_is_not_taken_for_a_refused_seed():
+    errors = [ValueError("the level is missing")]
+
+    def fail_once(seed):
+        if errors:
+            raise errors.pop()
+
+    with pytest.raises(ValueError, match="level is missing"):
+        SOC().learn(Seeded(fail_once), n_steps=1)
+
+
 def test_a_wrapped_maze_is_really_stepped():
-    env = gymnasium.wrappers.TransformReward(Maze("G"), lambda reward: 3.0)
+    env = TransformReward(Maze("G"), lambda reward: 3.0)
     assert SOC().learn(env, n_trials=2).history_.reward.tolist() == [3, 3]
 
 

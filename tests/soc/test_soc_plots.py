@@ -6,7 +6,8 @@ import pytest
 from matplotlib.quiver import Quiver
 
 from somlearn import SOC, Maze
-from somlearn.soc.plotting import paper_figures as plots
+from somlearn.soc.engine import policy
+from somlearn.soc.plotting import from_arrays as plots
 from somlearn.soc.plotting import schematics
 
 MAZE = Maze("#.G\n...")
@@ -22,8 +23,8 @@ def test_matrices_are_laid_out_as_the_text_is():
     agent.fitness_[:, 0] = [(1, 7), (9, 2)]
     before = pickle.dumps(agent)
     expected = [[(np.nan, np.nan), (1, 0), (1, 0)], [(0.25, 1)] * 3]
-    np.testing.assert_array_equal(plots.behaviour_matrix(agent, MAZE), expected)
-    np.testing.assert_array_equal(plots.fitness_matrix(agent, MAZE), [[np.nan, 9, 9], [7, 7, 7]])
+    np.testing.assert_array_equal(policy.behaviour_matrix(agent, MAZE), expected)
+    np.testing.assert_array_equal(policy.fitness_matrix(agent, MAZE), [[np.nan, 9, 9], [7, 7, 7]])
     assert pickle.dumps(agent) == before
 
 
@@ -45,6 +46,21 @@ def test_curves_show_the_mean_and_the_guide():
     curve, guide = plots.plot_curves([1, 2], {"SOC": [[30, 10], [50, 20]]}, guide=14).lines
     assert list(curve.get_ydata()) == [40, 15]
     assert (list(guide.get_ydata()), guide.get_linestyle()) == ([14, 14], "--")
+
+
+@pytest.mark.parametrize("text", ["price_$_per_$", "$10-$20", "_first"])
+def test_the_users_text_stays_text(text):
+    curves = plots.plot_curves([1, 2], {text: [9, 7]}, guide={text: 6}, title=text, ylabel=text)
+    others = [
+        plots.plot_maze(MAZE, title=text),
+        plots.plot_behaviour(MAZE, BEHAVIOUR, title=text),
+        plots.plot_fitness_matrix(MAZE, FITNESS, title=text),
+    ]
+    labels = [curves.yaxis.label, *curves.get_legend().get_texts()]
+    for ax in [curves, *others]:
+        ax.figure.canvas.draw()
+        labels.append(ax.title)
+    assert [(each.get_text(), each.get_parse_math()) for each in labels] == [(text, False)] * 7
 
 
 def test_a_matrix_of_another_maze_is_refused():

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...soc import Maze
-from ...soc.plotting.paper_figures import behaviour_matrix, fitness_matrix
+from ...soc.engine.policy import behaviour_matrix, fitness_matrix
 from .runs import Problem, Run, Training
 
 

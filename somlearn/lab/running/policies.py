@@ -16,8 +16,8 @@ import gymnasium
 import numpy as np
 
 from ...soc import SOC, Maze
+from ...soc.engine.policy import play
 from ...soc.engine.random_mazes import random_text
-from ...soc.plotting.agents import play
 from .runs import Problem, Run, Training
 
 # %% ../../../nbs/lab/running/policies.ipynb #e3af4469

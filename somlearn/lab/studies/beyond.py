@@ -25,7 +25,7 @@ __all__ = [
 from dataclasses import replace
 from typing import Any
 
-from ...soc.engine.agent import ADAPTIVE
+from ...soc.engine.adaptive import ADAPTIVE
 from ..running.policies import PolicyTest
 from ..running.runs import FIRST_VALIDATION_SEED, Run
 from ..settings import Settings

@@ -23,7 +23,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...soc.maze import Maze, fewest_moves
+from ...soc import Maze
+from ...soc.engine.maze_text import fewest_moves
 from ..claims import Claim, spread, verdict, with_spread
 
 # %% ../../../nbs/lab/studies/soc_claims.ipynb #9a8b19d6

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ["random_text"]
 
-# %% ../../../nbs/soc/engine/random_mazes.ipynb #735c3208
+# %% ../../../nbs/soc/engine/random_mazes.ipynb #2bb00852
 import numpy as np
 
-from ..maze import FREE, GOAL, SYMBOLS, WALL, fewest_moves
+from .maze_text import FREE, GOAL, SYMBOLS, WALL, fewest_moves
 
 
 # %% ../../../nbs/soc/engine/random_mazes.ipynb #6c51f968
