@@ -5,10 +5,12 @@
 # %% auto #0
 __all__ = ["FORMAT", "read_state", "write_atomically", "write_state"]
 
-# %% ../../nbs/base/files.ipynb #ea63f24b
+# %% ../../nbs/base/files.ipynb #dbe55118
 import hashlib
 import json
+import numbers
 import os
+import shutil
 import uuid
 from pathlib import Path
 from typing import Any
@@ -18,17 +20,21 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 
-# %% ../../nbs/base/files.ipynb #deb3d10c
+# %% ../../nbs/base/files.ipynb #16fb31f1
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     """Replace the file at `path` with `content`, or leave it untouched."""
-    path = Path(path)
-    partial = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex}.partial")
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise OSError(f"Cannot write {path}: it is a folder or a device, not a file")
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        partial.replace(target)
     except OSError as error:
         raise OSError(error.errno, f"Cannot write {path}: {error.strerror}") from None
     finally:
@@ -36,7 +42,7 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
             partial.unlink()
 
 
-# %% ../../nbs/base/files.ipynb #a94af778
+# %% ../../nbs/base/files.ipynb #78c4cea2
 FORMAT = 1
 
 
@@ -55,13 +61,23 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
             return {"dict": _encode([list(item) for item in value.items()], arrays)}
         case np.ndarray() if value.dtype.kind in "OU":
             return {"labels": [value.dtype.str, _encode(value.tolist(), arrays)]}
+        case np.ndarray() if value.dtype.kind in "mM":
+            return {"labels": [value.dtype.str, value.astype(np.int64).tolist()]}
         case np.ndarray():
-            arrays[key := str(len(arrays))] = np.asarray(value, order="C")
+            # safetensors has no long double, and reads every array in this machine's byte order.
+            dtype = np.float64 if value.dtype.char == "g" else value.dtype.newbyteorder("=")
+            arrays[key := str(len(arrays))] = np.asarray(value, dtype, order="C")
             return {"array": key}
         case np.random.Generator():
             return {"generator": _encode(dict(value.bit_generator.state), arrays)}
         case np.random.RandomState():
             return {"random_state": _encode(value.get_state(legacy=False), arrays)}
+        case numbers.Real():
+            return float(value)
+        case _ if hasattr(value, "__array__"):
+            return _encode(np.asarray(value), arrays)
+        case _ if (type(value).__module__, type(value).__name__) == ("torch", "device"):
+            return str(value)
     raise TypeError(f"Cannot save a {type(value).__name__}: {value!r}")
 
 

@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = ["Model", "all_or_nothing", "describe", "load", "rebuild"]
 
-# %% ../../nbs/base/model.ipynb #2685f96f
+# %% ../../nbs/base/model.ipynb #211d5750
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator
 
 from .files import read_state, write_state
@@ -29,24 +31,32 @@ def all_or_nothing(model: object) -> Iterator[None]:
         raise
 
 
-# %% ../../nbs/base/model.ipynb #5da52d5e
+# %% ../../nbs/base/model.ipynb #6953e756
 class Model(BaseEstimator):
     """An estimator that can be saved at any time, and loaded to go on where it stopped."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write settings and learnt state to one file, which `somlearn.load` opens.
 
-        A subclass defined outside somlearn is saved as the somlearn model that it extends.
+        A subclass defined outside somlearn is saved as the somlearn model that it extends. A
+        setting that is a DataFrame comes back as an array, and a `torch.device` as its name.
         """
         write_state(path, describe(self))
 
     def _state(self) -> dict[str, Any]:
-        settings = self.get_params(deep=False)
-        return {name: value for name, value in vars(self).items() if name not in settings}
+        saved_apart = {*self.get_params(deep=False), "_metadata_request"}
+        return {name: value for name, value in vars(self).items() if name not in saved_apart}
 
     def _restore(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
             setattr(self, name, value)
+
+
+def _requests(model: Model) -> dict[str, Any]:
+    """What `set_fit_request` and its like were told, by the name of the method."""
+    routing = model.get_metadata_routing()
+    methods = [name for name in dir(routing) if hasattr(model, f"set_{name}_request")]
+    return {name: getattr(routing, name).requests for name in methods}
 
 
 def describe(model: Model) -> dict[str, Any]:
@@ -56,7 +66,13 @@ def describe(model: Model) -> dict[str, Any]:
     if not ours:
         raise TypeError(f"Cannot save a {type(model).__name__}: it extends none of our models")
     settings = {name: getattr(model, name) for name in ours[0]._get_param_names()}  # type: ignore[attr-defined]
-    return {"class": ours[0].__name__, "settings": settings, "state": model._state()}
+    for name, value in settings.items():
+        if isinstance(value, list) and np.ndim(value) > 1:  # The JSON may take only 100 MB.
+            settings[name] = np.asarray(value)
+    description = {"class": ours[0].__name__, "settings": settings, "state": model._state()}
+    return description | (
+        {"requests": _requests(model)} if "_metadata_request" in vars(model) else {}
+    )
 
 
 def rebuild(description: dict[str, Any]) -> Any:
@@ -69,6 +85,11 @@ def rebuild(description: dict[str, Any]) -> Any:
     if unknown := sorted(description["settings"].keys() - model.get_params().keys()):
         raise ValueError(f"The {name} has settings of a newer somlearn: {unknown}. Upgrade it.")
     model.set_params(**description["settings"])._restore(description["state"])
+    with config_context(enable_metadata_routing=True):
+        for method, requests in description.get("requests", {}).items():
+            if hasattr(model, setter := f"set_{method}_request"):
+                known = getattr(model.get_metadata_routing(), method).requests
+                getattr(model, setter)(**{key: requests[key] for key in requests.keys() & known})
     return model
 
 

@@ -6,6 +6,7 @@ import hashlib
 import shutil
 import socket
 import threading
+import time
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -27,15 +28,26 @@ def folder(digits, tmp_path):
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.delenv("SOMLEARN_DATA", raising=False)
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(data.pooch, "os_cache", lambda name: tmp_path / "cache")
     return tmp_path / "cache"
 
 
+class Handler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if self.server.failures:
+            self.server.failures -= 1
+            self.send_error(503)
+        else:
+            super().do_GET()
+
+
 @pytest.fixture
 def server(folder, monkeypatch):
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=folder)
+    handler = functools.partial(Handler, directory=folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.failures = 0
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         sums = {name: hashlib.md5((folder / name).read_bytes()).hexdigest() for name in data.FILES}
         monkeypatch.setattr(data, "FILES", sums)
@@ -69,6 +81,52 @@ def test_unpacked_files_are_the_same_data(folder, separator):
     assert mnist(folder).sha256 == packed
 
 
+def test_the_content_tells_whether_a_file_is_gzipped(folder):
+    expected = mnist(folder).sha256
+    (folder / IMAGES).rename(folder / IMAGES.removesuffix(".gz"))
+    (folder / LABELS).write_bytes(gzip.decompress((folder / LABELS).read_bytes()))
+    assert mnist(folder).sha256 == expected
+
+
+def renamed(folder, prefix):
+    for file in list(folder.glob("t*")):
+        file.rename(folder / f"{prefix}-{file.name.replace('t10k', 'test')}")
+
+
+def test_emnist_is_found_by_its_names(folder, digits):
+    letters = mnist(folder).sha256
+    renamed(folder, "emnist-letters")
+    (folder / f"._emnist-letters-{IMAGES}").write_bytes(b"what macOS leaves in an archive")
+    assert mnist(folder).sha256 == letters
+    data.write_sample(digits, folder, n_train=1, n_test=1)
+    assert len(mnist(folder).y_train) == 10
+    renamed(folder, "emnist-digits")
+    with pytest.raises(ValueError, match="several sets: emnist-digits, emnist-letters"):
+        mnist(folder)
+    assert mnist(folder / "emnist-letters").sha256 == letters
+    with pytest.raises(FileNotFoundError, match="is missing"):
+        mnist(folder / "emnist-leters")
+    (folder / f"emnist-digits-{LABELS}").unlink()
+    with pytest.raises(FileNotFoundError, match="training labels of emnist-digits are missing"):
+        mnist(folder / "emnist-digits")
+
+
+def test_qmnist_has_its_class_in_the_first_of_eight_columns(folder):
+    def write(part, table):
+        header = bytes([0, 0, 12, 2]) + np.array(table.shape, ">u4").tobytes()
+        content = gzip.compress(header + table.astype(">i4").tobytes())
+        (folder / f"qmnist-{part}-labels-idx2-int.gz").write_bytes(content)
+
+    expected = mnist(folder)
+    (folder / LABELS).unlink(), (folder / TEST_LABELS).unlink(), renamed(folder, "qmnist")
+    for part, y in ("train", expected.y_train), ("test", expected.y_test):
+        write(part, np.column_stack([y, np.full((len(y), 7), 70_000)]))
+    assert mnist(folder).sha256 == expected.sha256
+    write("test", np.eye(10)[expected.y_test])
+    with pytest.raises(ValueError, match="not one of QMNIST's"):
+        mnist(folder)
+
+
 def test_the_environment_names_a_folder(folder, cache, monkeypatch):
     monkeypatch.setenv("SOMLEARN_DATA", str(folder))
     assert len(mnist().y_train) == 60
@@ -89,8 +147,9 @@ def test_the_environment_names_a_folder(folder, cache, monkeypatch):
 )
 def test_a_damaged_file_is_named(folder, spoil):
     (folder / IMAGES).write_bytes(spoil((folder / IMAGES).read_bytes()))
-    with pytest.raises(ValueError, match=IMAGES):
+    with pytest.raises(ValueError, match=IMAGES) as error:
         mnist(folder)
+    assert "swapped" not in str(error.value)
 
 
 @pytest.mark.parametrize("pair", [(IMAGES, LABELS), (LABELS, TEST_LABELS), (IMAGES, TEST_IMAGES)])
@@ -113,6 +172,14 @@ def test_a_download_is_cached(folder, cache, server):
     assert mnist().sha256 == expected
     shutil.rmtree(folder)
     assert mnist().sha256 == expected
+
+
+def test_a_download_is_tried_three_times(folder, cache, server):
+    server.failures = 5
+    with pytest.raises(OSError, match=f"Cannot download {IMAGES}"):
+        mnist()
+    assert server.failures == 2
+    assert mnist().sha256 == mnist(folder).sha256
 
 
 def test_a_wrong_download_is_not_kept(folder, cache, server):

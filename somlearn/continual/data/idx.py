@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = [
     "FILES",
+    "HEADERS",
     "MAX_BYTES",
+    "NAME",
     "URL",
     "Dataset",
     "download",
@@ -16,11 +18,12 @@ __all__ = [
     "write_sample",
 ]
 
-# %% ../../../nbs/continual/data/idx.ipynb #e9bb172d
+# %% ../../../nbs/continual/data/idx.ipynb #c814cb93
 import gzip
 import hashlib
 import math
 import os
+import re
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -77,7 +80,7 @@ class Dataset:
         return f"Dataset({len(self.y_train):,} training and {len(self.y_test):,} test images)"
 
 
-# %% ../../../nbs/continual/data/idx.ipynb #fea44ad7
+# %% ../../../nbs/continual/data/idx.ipynb #cd5a1c3b
 # The official gzipped files, with their MD5 checksums.
 FILES = {
     "train-images-idx3-ubyte.gz": "f68b3c2dcbeaaa9fbdd348bbdeb94873",
@@ -87,46 +90,80 @@ FILES = {
 }
 URL = "https://ossci-datasets.s3.amazonaws.com/mnist/"
 MAX_BYTES = 2**31
+# The first four bytes of a file say what it holds, and in which type.
+HEADERS = {
+    bytes([0, 0, 8, 3]): ("images", "u1"),
+    bytes([0, 0, 8, 1]): ("labels", "u1"),
+    bytes([0, 0, 12, 2]): ("labels", ">i4"),
+}
 
 
-def read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
-    """The array in an IDX file of at most 2 GiB."""
+def read_idx(path: Path, kind: str) -> NDArray[np.uint8]:
+    """The "images" or "labels" in an IDX file of at most 2 GiB, gzipped or not."""
+    with path.open("rb") as file:
+        gzipped = file.read(2) == b"\x1f\x8b"
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            header = file.read(4 + 4 * dimensions)
-            if header[:4] != bytes([0, 0, 8, dimensions]) or len(header) < 4 + 4 * dimensions:
-                kind = "images" if dimensions == 3 else "labels"
-                raise ValueError(f"{path} is not an IDX file of {kind}. Were two files swapped?")
-            shape = np.frombuffer(header[4:], ">u4").tolist()
-            if not 0 < (size := math.prod(shape)) <= MAX_BYTES:
-                raise ValueError(
-                    f"{path} declares {size:,} values; it must hold 1 to {MAX_BYTES:,}"
-                )
-            values = file.read(size + 1)
+        with gzip.open(path) if gzipped else path.open("rb") as file:
+            if (header := file.read(4)) not in HEADERS:
+                raise ValueError(f"{path} is not an IDX file of 8-bit {kind}: it starts {header!r}")
+            found, dtype = HEADERS[header]
+            if found != kind:
+                raise ValueError(f"{path} holds {found}, not {kind}. Were two files swapped?")
+            shape = [int.from_bytes(file.read(4)) for _ in range(header[3])]
+            if not 0 < (size := math.prod(shape) * np.dtype(dtype).itemsize) <= MAX_BYTES:
+                raise ValueError(f"{path} declares {size:,} bytes; it must hold 1 to {MAX_BYTES:,}")
+            content = file.read(size + 1)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path} is truncated or damaged: {error}") from None
-    if len(values) != size:
-        raise ValueError(f"{path} is truncated or damaged: it should hold {size:,} values")
-    return np.frombuffer(values, np.uint8).reshape(shape)
+    if len(content) != size:
+        raise ValueError(f"{path} is truncated or damaged: it should hold {size:,} bytes")
+    values = np.frombuffer(content, dtype).reshape(shape)
+    if values.ndim == 2:
+        if shape[1] != 8 or not 0 <= values[:, 0].min() <= values[:, 0].max() <= 255:
+            raise ValueError(f"{path} holds a table, and it is not one of QMNIST's labels")
+        values = values[:, 0]
+    return values.astype(np.uint8, copy=False)
+
+
+# %% ../../../nbs/continual/data/idx.ipynb #25e79fb8
+NAME = re.compile(
+    r"(?:([^.].*)[-_])?(train|t10k|test)-(images|labels)[-.]idx\d-(?:ubyte|int)(\.gz)?"
+)
 
 
 def _where_to_put(folder: Path) -> str:
     return f"Put these four files in {folder}: {', '.join(FILES)}. They are at {URL}"
 
 
-def _find(folder: Path, name: str) -> Path:
-    # Unpacked copies of MNIST go round with a dot before "idx", too.
-    unpacked = name.removesuffix(".gz")
-    for spelling in name, unpacked, unpacked.replace("-idx", ".idx"):
-        if (folder / spelling).is_file():
-            return folder / spelling
-    raise FileNotFoundError(f"{name} is missing. {_where_to_put(folder)}")
+def _find(path: Path) -> list[Path]:
+    """The four files in the folder `path`, or those beside it whose names start with its own."""
+    folder = path if path.is_dir() else path.parent
+    sets: dict[str, dict[tuple[bool, str], Path]] = {}
+    for file in sorted(folder.glob("*idx*")):
+        if (match := NAME.fullmatch(file.name)) and file.is_file():
+            sets.setdefault(match[1] or "", {})[match[2] == "train", match[3]] = file
+    if not path.is_dir():
+        name = path.name
+    elif "" in sets or len(sets) < 2:
+        name = min(sets, default="")
+    else:
+        raise ValueError(
+            f"{folder} holds several sets: {', '.join(sets)}. Name one, as in {folder / min(sets)}"
+        )
+    keys = [(train, kind) for train in (True, False) for kind in ("images", "labels")]
+    for key, usual in zip(keys, FILES, strict=True):
+        if name and name in sets and key not in sets[name]:
+            part = "training" if key[0] else "test"
+            raise FileNotFoundError(f"The {part} {key[1]} of {name} are missing from {folder}")
+        if key not in sets.get(name, {}):
+            raise FileNotFoundError(f"{usual} is missing. {_where_to_put(path)}")
+    return [sets[name][key] for key in keys]
 
 
 def read_folder(folder: Path) -> Dataset:
     """The data set in a folder of four IDX files."""
-    paths = [_find(folder, name) for name in FILES]
-    arrays = [read_idx(path, 3 if "images" in path.name else 1) for path in paths]
+    paths = _find(folder)
+    arrays = list(map(read_idx, paths, ["images", "labels"] * 2))
     for i in 0, 2:
         if len(arrays[i]) != len(arrays[i + 1]):
             raise ValueError(
@@ -138,14 +175,16 @@ def read_folder(folder: Path) -> Dataset:
     return Dataset(*arrays)
 
 
-# %% ../../../nbs/continual/data/idx.ipynb #f017688b
+# %% ../../../nbs/continual/data/idx.ipynb #5b7b6e4e
 def download(folder: Path) -> Path:
-    """Fetch into `folder` the official files that it lacks, and check them."""
-    for name, md5 in FILES.items():
+    """Fetch into `folder` the official files that it lacks, and check them. Each has 3 tries."""
+    sums = {name: f"md5:{md5}" for name, md5 in FILES.items()}
+    source = pooch.Pooch(folder, URL, sums, retry_if_failed=2)
+    for name in FILES:
         if (folder / name).exists():
             continue
         try:
-            pooch.retrieve(URL + name, f"md5:{md5}", name, folder)
+            source.fetch(name)
         except (OSError, ValueError) as error:
             cause = "its checksum is wrong" if "MD5" in str(error) else type(error).__name__
             raise OSError(
@@ -159,8 +198,11 @@ def mnist(folder: str | os.PathLike[str] | None = None, *, sample: bool = False)
     """Load MNIST, or any set of images in its format.
 
     It is read from `folder`, else from the folder that `SOMLEARN_DATA` names, else downloaded to
-    your cache. `sample=True` gives the 12,000 training and 2,000 test digits that ship with
-    somlearn. The result has `X_train`, `y_train`, `X_test`, `y_test` and `validation()`.
+    your cache. If a folder holds several sets, as EMNIST's does, name one by the start of its
+    files' names: `mnist("folder/emnist-letters")`. `sample=True` gives the 12,000 training and
+    2,000 test digits that ship with somlearn.
+
+    The result has `X_train`, `y_train`, `X_test`, `y_test` and `validation()`.
     """
     if sample:
         if folder is not None:

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from ...base.drawing import PALETTE, as_written, axes
 
-# %% ../../../nbs/continual/data/result.ipynb #8d5e89f6
-UNNAMED = ("_child", "_nolegend_")  # how matplotlib marks what has no label
+# %% ../../../nbs/continual/data/result.ipynb #a19addb8
+UNNAMED = ("_child", "_container", "_nolegend_")  # how matplotlib marks what has no label
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class Result:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         if "label" in line:
             # Given only the axes, a legend would leave out the names that start with "_".
-            drawn = [*ax.lines, *ax.collections, *ax.patches]
+            drawn: list[Any] = [*ax.lines, *ax.collections, *ax.patches, *ax.containers]
             named = [each for each in drawn if not str(each.get_label()).startswith(UNNAMED)]
             as_written(ax.legend(named, [str(each.get_label()) for each in named]))
         return ax

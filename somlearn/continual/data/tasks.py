@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ["MAX_TASKS", "Stream", "Task"]
 
-# %% ../../../nbs/continual/data/tasks.ipynb #ce5d3afe
+# %% ../../../nbs/continual/data/tasks.ipynb #44f58be6
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ...base.checks import check_memory, check_number, generator
 from .arrays import Samples, read_tasks
 
-# %% ../../../nbs/continual/data/tasks.ipynb #50ef48ef
+# %% ../../../nbs/continual/data/tasks.ipynb #749213e3
 MAX_TASKS = 1000
 
 
@@ -74,6 +74,9 @@ class Stream:
 
     def __getitem__(self, index: int) -> Task:
         return self._tasks[index]
+
+    def __iter__(self) -> Iterator[Task]:
+        return iter(self._tasks)
 
     def __repr__(self) -> str:
         return f"Stream({len(self)} tasks, {self.ends[-1]:,} training samples)"

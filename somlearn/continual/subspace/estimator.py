@@ -70,7 +70,7 @@ class Progress:
         return Progress(summary, self.rows, new[self.labels])
 
 
-# %% ../../../nbs/continual/subspace/estimator.ipynb #0b16183a
+# %% ../../../nbs/continual/subspace/estimator.ipynb #e867989d
 class SubspaceMap(Classifier, Model):
     """A classifier that learns from a stream in one pass, and keeps its contexts apart.
 
@@ -97,6 +97,7 @@ class SubspaceMap(Classifier, Model):
     """
 
     needs_task = False
+    classes_: NDArray[Any]
     _learnt: Progress
     _plan: Plan
 
