@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["Reproduction"]
 
-# %% ../../nbs/lab/reproduction.ipynb #2446c008
+# %% ../../nbs/lab/reproduction.ipynb #955eab5e
 import dataclasses
 import tempfile
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ from ..base.checks import check_choice, check_number
 from ..base.records import Record, Records
 from ..base.scheduler import compute
 from ..continual.data.idx import Dataset, mnist
-from ..continual.learners.mlp import choose_device
+from ..continual.learners.base import choose_device
 from .report import Report, read_page
 from .running.runs import Run
 from .settings import Pin, read_settings, shipped

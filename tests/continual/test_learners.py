@@ -14,7 +14,10 @@ from sklearn.exceptions import NotFittedError
 
 from somlearn import EWC, GEM, MLP, SOMLP, ExperienceReplay, load
 from somlearn.continual import evaluate, permuted, rotated
-from somlearn.continual.fast.cuda import dense_descend, dense_project
+from somlearn.continual.ewc import consolidate, train_ewc
+from somlearn.continual.fast.cuda import dense_descend
+from somlearn.continual.fast.cuda_gem import dense_project
+from somlearn.continual.learners.network import as_network, initial_layers
 
 LEARNERS = [
     MLP(hidden=40, learning_rate=0.1),
@@ -45,8 +48,8 @@ def stream(digits):
     return permuted(digits, n_tasks=4, samples_per_task=400, random_state=0)
 
 
-def feed(learner, stream, pieces):
-    for task, start, stop in pieces:
+def feed(learner, stream, parts):
+    for task, start, stop in parts:
         learner.partial_fit(*stream[task].train(start, stop), classes=range(10), task=task)
     return learner
 
@@ -62,7 +65,7 @@ def assert_same_weights(first, second, **tolerance):
 )
 def device(request, monkeypatch):
     if "GPU" in request.param:
-        monkeypatch.setattr("somlearn.continual.learners.mlp.fast_descend", dense_descend)
+        monkeypatch.setattr("somlearn.continual.learners.base.fast_descend", dense_descend)
         monkeypatch.setattr("somlearn.continual.learners.gem.fast_project", dense_project)
     return request.param.split(",")[0]
 
@@ -280,3 +283,34 @@ def test_distances_that_overflow_are_named_and_change_nothing(stream, algorithm,
     with pytest.raises(FloatingPointError, match=r"diverged.*[Ss]cale X"):
         getattr(learner, method)(X * 1e30, *[y] * (method == "partial_fit"))
     assert pickle.dumps(learner) == before
+
+
+DEEP = [clone(each).set_params(random_state=0) for each in LEARNERS if hasattr(each, "hidden")]
+
+
+@pytest.mark.parametrize("model", DEEP, ids=lambda each: type(each).__name__)
+def test_hidden_may_list_the_layers(model, stream, tmp_path):
+    parts = [(0, 0, 400), (0, 0, 400), (1, 0, 50), (2, 0, 25)]
+    number, one, two = (
+        feed(clone(model).set_params(hidden=each), stream, parts) for each in (40, (40,), (40, 30))
+    )
+    assert_same_weights(number, one)
+    assert two.n_parameters_ == 785 * 40 + 41 * 30 + 31 * 10
+    assert two.score(*stream[0].test()) > 0.5
+    two.save(tmp_path / "model")
+    loaded, rest = load(tmp_path / "model"), [(2, 25, 50), (3, 0, 50)]
+    assert loaded.hidden == (40, 30)
+    assert_same_weights(feed(loaded, stream, rest), feed(two, stream, rest))
+
+
+@pytest.mark.parametrize("algorithm", ["fast", "plain"])
+def test_a_deep_ewc_merges_its_springs_and_learns_as_with_one_for_each_task(stream, algorithm):
+    learner = EWC(hidden=(20, 15), algorithm=algorithm, random_state=0)
+    network, springs = as_network(initial_layers([784, 20, 15, 10], np.random.default_rng(0))), []
+    for number, task in enumerate(stream):
+        X, y = map(torch.tensor, task.train(0, 100))
+        learner.partial_fit(X, y, classes=range(10), task=number)
+        train_ewc(network, springs, X, y.long(), 0.1, 10)
+        springs.append(consolidate(network, X[:8], y[:8].long(), 3.0))
+    assert np.allclose(learner.predict_proba(X), network(X).softmax(dim=1).detach(), atol=1e-4)
+    assert learner.n_stored_ == 3 * learner.n_parameters_ + 8 * 785

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["Remembered", "fast_project", "mean_errors", "small_project"]
 
-# %% ../../../nbs/continual/fast/gram.ipynb #c6f83bcc
+# %% ../../../nbs/continual/fast/gram.ipynb #d3f7a652
 from itertools import pairwise
 from typing import Any
 
@@ -14,10 +14,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ...base.inputs import batches
 from ...base.kernels import kernel
 from ...base.types import Doubles, Singles
 from ..gem import RIDGE, Memory, extra_shares
-from ..learners.network import Weights, batches, product
+from ..learners.network import Weights, product
 from .sparse import backward, errors, forward
 from .tiles import tiled_project
 from .vectors import add, dot

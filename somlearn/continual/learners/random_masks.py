@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["RandomMasks"]
 
-# %% ../../../nbs/continual/learners/random_masks.ipynb #e2236f4f
+# %% ../../../nbs/continual/learners/random_masks.ipynb #981eba08
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,17 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from ...base.checks import check_number
-from .mlp import Learner
-from .network import Weights
+from .base import Learner
+from .network import Layers
 
 
-# %% ../../../nbs/continual/learners/random_masks.ipynb #476022c8
+# %% ../../../nbs/continual/learners/random_masks.ipynb #3efb2499
 class RandomMasks(Learner):
     """SOMLP's network and summed loss, with a random `share` of the units open for each task."""
 
     needs_task = _is_oracle = True
     algorithm = "fast"
+    hidden: int
 
     def __init__(
         self,
@@ -44,16 +45,17 @@ class RandomMasks(Learner):
 
     def predict(self, X: ArrayLike, task: int = 0) -> NDArray[Any]:
         """The most likely class of each row, given the number of its task."""
-        best = self._logits(X, lambda rows: self._gates(task, rows)).argmax(dim=1).numpy()
-        return np.asarray(self.classes_[best])
+        logits = self._logits(self._inputs_to_predict(X), lambda rows: self._gates(task, rows))
+        return np.asarray(self.classes_[logits.argmax(dim=1).numpy()])
 
     def _gates(self, task: int, X: Tensor) -> Tensor:
         ranks = np.random.default_rng([self.random_state, task + 1]).permutation(self.hidden)
-        return torch.tensor(ranks < self.share * self.hidden).to(X).repeat(len(X), 1)
+        return torch.from_numpy(ranks < self.share * self.hidden).to(X).repeat(len(X), 1)
 
-    def _learn(self, weights: Weights, X: Tensor, y: Tensor, task: Any) -> None:
-        self._descend(weights, X, y, gates=self._gates(task, X), summed=True)
+    def _learn(self, layers: Layers, X: Tensor, y: Tensor, task: Any) -> None:
+        self._descend_fast(layers, X, y, self.batch_size, gates=self._gates(task, X), summed=True)
 
     def _check_settings(self) -> None:
         super()._check_settings()
+        check_number("hidden", self.hidden, 1, integer=True)
         check_number("share", self.share, 0, 1, above=True)

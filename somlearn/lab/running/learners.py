@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ["LEARNERS", "STYLES", "Declaration", "learner_of"]
 
-# %% ../../../nbs/lab/running/learners.ipynb #c5994564
+# %% ../../../nbs/lab/running/learners.ipynb #34e0f973
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...continual import EWC, GEM, MLP, SOMLP, ExperienceReplay, SubspaceMap
 from ...continual.learners.random_masks import RandomMasks
-from ...continual.learners.replay import StreamingLDA
+from ...continual.learners.streaming_lda import StreamingLDA
 from ...soc import SOC
 from ..peers.agents import QLearning, StableBaselines
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["FAINTEST_GATE", "StreamProblem", "StreamTraining"]
 
-# %% ../../../nbs/lab/running/streams.ipynb #ac9ee47d
+# %% ../../../nbs/lab/running/streams.ipynb #b718d519
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -17,7 +17,7 @@ from ...continual.data import digits, orders
 from ...continual.data.evaluation import Evaluation
 from ...continual.data.idx import Dataset, scaled
 from ...continual.data.result import Result
-from ...continual.learners.mlp import choose_device
+from ...continual.learners.base import choose_device
 from ...som.lattice import Lattice
 from ...som.quality import u_matrix
 from ..settings import DATA
