@@ -38,7 +38,7 @@ def batches(n_rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
-# %% ../../nbs/base/inputs.ipynb #a08092b0
+# %% ../../nbs/base/inputs.ipynb #20552d1f
 def check_present(y: Any, name: str = "y") -> None:
     """Raise `ValueError` if `y` is `None`, or has a NaN, `None`, NA, NaT or masked value."""
     if y is None:
@@ -55,14 +55,13 @@ def check_labels(y: Any, name: str = "y") -> NDArray[Any]:
     """The class labels `y` as a one-dimensional array of their exact values."""
     check_present(y, name)
     labels = np.asarray(y)
-    if isinstance(y, list | tuple) and labels.dtype.kind in "Uf" and labels.tolist() != list(y):
-        labels = np.asarray(y, dtype=object)  # NumPy had changed some to fit the others.
+    if isinstance(y, list | tuple) and labels.dtype.kind in "Uf":
+        exact = np.asarray(y, dtype=object)  # NumPy may have changed some to fit the others.
+        labels = labels if labels.tolist() == exact.tolist() else exact
     labels = column_or_1d(labels, warn=True)
     if labels.dtype == object and (kind := infer_dtype(labels)) != "string":
-        labels = (
-            np.asarray(labels, "M8[D]") if kind == "date" else pd.Series(labels).infer_objects()
-        )
-        if (labels := np.asarray(labels)).dtype == object:
+        typed = labels.astype("M8[D]") if kind == "date" else pd.Series(labels).infer_objects()
+        if (labels := np.asarray(typed)).dtype == object:
             raise ValueError(
                 f"Unknown label type: {name} holds {kind} values. Labels must be all numbers, all "
                 "text, or all dates with no time zone. Convert them, with astype(str) for example."

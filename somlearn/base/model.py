@@ -31,7 +31,7 @@ def all_or_nothing(model: object) -> Iterator[None]:
         raise
 
 
-# %% ../../nbs/base/model.ipynb #6953e756
+# %% ../../nbs/base/model.ipynb #4ce76160
 class Model(BaseEstimator):
     """An estimator that can be saved at any time, and loaded to go on where it stopped."""
 
@@ -70,9 +70,9 @@ def describe(model: Model) -> dict[str, Any]:
         if isinstance(value, list) and np.ndim(value) > 1:  # The JSON may take only 100 MB.
             settings[name] = np.asarray(value)
     description = {"class": ours[0].__name__, "settings": settings, "state": model._state()}
-    return description | (
-        {"requests": _requests(model)} if "_metadata_request" in vars(model) else {}
-    )
+    if "_metadata_request" in vars(model):
+        description["requests"] = _requests(model)
+    return description
 
 
 def rebuild(description: dict[str, Any]) -> Any:

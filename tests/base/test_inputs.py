@@ -22,6 +22,7 @@ DAYS = [datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)]
         (pd.Series(["nan", "b"], dtype="string"), ["nan", "b"]),
         (("a", "b"), ["a", "b"]),
         (range(2), [0, 1]),
+        ([np.array(0.0), np.array(1.0)], [0, 1]),
         ([1, 2.0], [1, 2]),
         (np.ma.array([1, 2]), [1, 2]),
         (DAYS, DAYS),

@@ -44,7 +44,7 @@ class TableTask:
         return self.testing[0][:n_samples], self.testing[1][:n_samples]
 
 
-# %% ../../../nbs/continual/data/arrays.ipynb #419a3b27
+# %% ../../../nbs/continual/data/arrays.ipynb #48beab0d
 def is_dataset(given: Any) -> bool:
     """Whether `given` is a `Dataset` of torch, or of a library that imitates it."""
     named = any(kind.__name__.endswith("Dataset") for kind in type(given).__mro__)
@@ -62,11 +62,9 @@ def _read_dataset(dataset: Any) -> tuple[NDArray[Any], list[Any], list[Any]]:
         if len(inputs) == 1 and hasattr(dataset, "__len__"):
             n_bytes = 2 * len(dataset) * inputs[0].nbytes
             check_memory("Reading this Dataset", n_bytes, "Take a subset, or smaller images.")
-        label, task, *_ = [each.tolist() if hasattr(each, "cpu") else each for each in item[1:]] + [
-            0
-        ]
+        label, *task = (each.tolist() if hasattr(each, "cpu") else each for each in item[1:])
         labels.append(label)
-        tasks.append(task)
+        tasks += task or [0]
     if not inputs:
         raise ValueError("The Dataset is empty")
     return np.array(inputs), labels, tasks

@@ -70,7 +70,7 @@ class Progress:
         return Progress(summary, self.rows, new[self.labels])
 
 
-# %% ../../../nbs/continual/subspace/estimator.ipynb #e867989d
+# %% ../../../nbs/continual/subspace/estimator.ipynb #7b1e4c65
 class SubspaceMap(Classifier, Model):
     """A classifier that learns from a stream in one pass, and keeps its contexts apart.
 
@@ -271,7 +271,7 @@ class SubspaceMap(Classifier, Model):
         if "_learnt" in state:
             summary, names = self._learnt.summary, [each.name for each in fields(Context)]
             state["_plan"] = vars(self._plan)
-            state["_learnt"] = {
+            state["_learnt"] = {  # These keys are part of the file format.
                 "frame": summary and summary.scaling._asdict(),
                 "sheets": [
                     {name: getattr(context, name) for name in names}
