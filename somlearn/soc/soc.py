@@ -191,7 +191,7 @@ def evolve(agent: Agent, cell: Cell) -> None:
         cell.novel.append(new_slot(population, classifier))
 
 
-# %% ../../nbs/soc/04_soc.ipynb #5db918bf
+# %% ../../nbs/soc/04_soc.ipynb #3160d67a
 class Step(NamedTuple):
     """What happened in one step."""
 
@@ -212,9 +212,14 @@ def run_trial(agent: Agent, maze: str) -> list[Step]:
     steps: list[Step] = []
     while not arrived and len(steps) < MAX_STEPS:
         # The nearest cell wins, and the map moves towards the agent.
-        rate = p.map_rate * p.map_decay**agent.n_steps
         winner = update(
-            weights, position, agent.lattice, rate, 1, metric="chebyshev", threshold=p.map_threshold
+            weights,
+            position,
+            agent.lattice,
+            learning_rate=p.map_rate * p.map_decay**agent.n_steps,
+            radius=1,
+            metric="chebyshev",
+            threshold=p.map_threshold,
         )
         cell = cells[winner]
         if not cell.best:

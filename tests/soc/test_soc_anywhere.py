@@ -7,6 +7,7 @@ import threading
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit, TransformReward
 from sklearn.base import clone
@@ -128,6 +129,11 @@ def test_an_environment_that_cannot_be_hashed_needs_a_time_limit_to_go_on():
     assert clone(agent).learn(env, n_steps=4).learn(env, n_trials=1).n_steps_ == 10
 
 
+def strict_generator(seed):
+    assert seed < 2**32, "The seed is too large"
+    return np.random.default_rng(seed)
+
+
 class Seeded(Corridor):
     """It keeps its seeds, and hands each to `make_generator`."""
 
@@ -145,13 +151,15 @@ class Seeded(Corridor):
     [
         (np.random.default_rng, 62),
         (np.random.RandomState, 31),
+        (strict_generator, 31),
         (lambda seed: np.random.default_rng(np.int32(seed)), 31),
     ],
 )
 def test_seeds_are_as_long_as_the_environment_can_take(make_generator, bits):
-    env = Seeded(make_generator)
+    env = gymnasium.make(EnvSpec("Seeded-v0", lambda: Seeded(make_generator)))
     agent = SOC(random_state=0).learn(env, n_steps=95).learn(env, n_steps=105)
-    assert len(set(env.seeds)) == 20 and max(env.seeds).bit_length() == bits
+    seeds = env.unwrapped.seeds
+    assert len(set(seeds)) == 20 and max(seeds).bit_length() == bits
     assert_same(agent, clone(agent).learn(Corridor(), n_steps=200))
 
 

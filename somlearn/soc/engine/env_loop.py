@@ -26,14 +26,14 @@ from .spaces import Env
 from .state import MACRO, TRIALS, Learnt, pack, unpack
 
 
-# %% ../../../nbs/soc/engine/env_loop.ipynb #e31da4ab
+# %% ../../../nbs/soc/engine/env_loop.ipynb #d205857f
 def start_trial(env: Env, rng: np.random.Generator) -> Any:
     """Reset `env` with a seed drawn from `rng`, and return its first observation."""
     seed = int(rng.integers(2**62))
     try:
         return env.reset(seed=seed)[0]
-    except (OverflowError, ValueError) as error:
-        if isinstance(error, ValueError) and not re.search("seed|random_state", str(error), re.I):
+    except Exception as error:
+        if not re.search("seed|random_state|overflow", repr(error), re.IGNORECASE):
             raise
     return env.reset(seed=seed % 2**31)[0]
 
