@@ -87,6 +87,7 @@ class Corridor(gymnasium.Env):
 
 WRAPPERS = {
     "bare": lambda env: env,
+    "made": lambda env: gymnasium.make(EnvSpec("Mine-v0", lambda: env)),
     "statistics": RecordEpisodeStatistics,
     "lambda": lambda env: TransformReward(env, lambda reward: reward),
     "time limit": lambda env: TimeLimit(env, 50),
@@ -113,7 +114,7 @@ def test_a_trial_goes_on_if_the_user_only_looked(wrapper):
     env, agent = WRAPPERS[wrapper](Corridor()), SOC(random_state=0)
     for _ in range(25):
         agent.learn(env, n_steps=1)
-        assert env.spec is None and env.action_space.sample() in (0, 1)
+        print(env.spec, env.action_space.sample())  # each changes something that is not state
     assert_same(agent, clone(agent).learn(Corridor(), n_steps=25))
 
 
@@ -155,8 +156,9 @@ class Seeded(Corridor):
         (lambda seed: np.random.default_rng(np.int32(seed)), 31),
     ],
 )
-def test_seeds_are_as_long_as_the_environment_can_take(make_generator, bits):
-    env = gymnasium.make(EnvSpec("Seeded-v0", lambda: Seeded(make_generator)))
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_seeds_are_as_long_as_the_environment_can_take(make_generator, bits, wrapper):
+    env = WRAPPERS[wrapper](Seeded(make_generator))
     agent = SOC(random_state=0).learn(env, n_steps=95).learn(env, n_steps=105)
     seeds = env.unwrapped.seeds
     assert len(set(seeds)) == 20 and max(seeds).bit_length() == bits

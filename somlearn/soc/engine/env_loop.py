@@ -26,7 +26,7 @@ from .spaces import Env
 from .state import MACRO, TRIALS, Learnt, pack, unpack
 
 
-# %% ../../../nbs/soc/engine/env_loop.ipynb #d205857f
+# %% ../../../nbs/soc/engine/env_loop.ipynb #55d5a4a3
 def start_trial(env: Env, rng: np.random.Generator) -> Any:
     """Reset `env` with a seed drawn from `rng`, and return its first observation."""
     seed = int(rng.integers(2**62))
@@ -35,6 +35,9 @@ def start_trial(env: Env, rng: np.random.Generator) -> Any:
     except Exception as error:
         if not re.search("seed|random_state|overflow", repr(error), re.IGNORECASE):
             raise
+    if env.has_wrapper_attr("checked_step") and not env.get_wrapper_attr("checked_step"):
+        # The checker that `gymnasium.make` adds needs a first reset that succeeded.
+        env.set_wrapper_attr("checked_reset", False)
     return env.reset(seed=seed % 2**31)[0]
 
 
