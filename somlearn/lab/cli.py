@@ -15,25 +15,33 @@ from typing import Any
 import somlearn
 
 
-# %% ../../nbs/lab/cli.ipynb #820730ad
+# %% ../../nbs/lab/cli.ipynb #64c792ce
 def reproduce(experiments: list[str], recompute: bool, **options: Any) -> None:
     """Compute the records that are missing, then run the experiments' notebooks."""
     from somlearn.lab.reproduction import Reproduction
     from somlearn.lab.running.notebooks import run_notebook
     from somlearn.lab.settings import shipped
 
-    lab, experiments = Reproduction(**options), list(dict.fromkeys(experiments or ["somlp", "soc"]))
-    lab.gather(lab.runs(experiments), recompute=recompute)
+    reproduction = Reproduction(**options)
+    experiments = list(dict.fromkeys(experiments or ["somlp", "soc"]))
+    runs = reproduction.runs(experiments)
+    if options["settings"] and not any(map(reproduction.is_changed, experiments)):
+        print(
+            f"somlearn: {options['settings']} changes no run of {', '.join(experiments)} "
+            f"in the {reproduction.profile} profile.",
+            file=sys.stderr,
+        )
+    reproduction.gather(runs, recompute=recompute)
     paths = {
         name: str(Path(options[name]).expanduser().absolute())
         for name in ("data", "settings")
         if options[name]
     }
-    parameters = options | paths | {"out": str(lab.out)}
+    parameters = options | paths | {"out": str(reproduction.out)}
     for name in experiments:
         source = shipped(f"nbs/experiments/{name}.ipynb")
-        run_notebook(source, lab.out / "notebooks" / source.name, parameters)
-    print(f"The report is {lab.out / 'README.md'}")
+        run_notebook(source, reproduction.out / "notebooks" / source.name, parameters)
+    print(f"The report is {reproduction.out / 'README.md'}")
 
 
 def list_experiments(out: str | None, settings: str | None) -> None:
@@ -42,10 +50,10 @@ def list_experiments(out: str | None, settings: str | None) -> None:
     from somlearn.lab.settings import PROFILES
     from somlearn.lab.studies.experiments import EXPERIMENTS
 
-    labs = [Reproduction(profile, out, settings=settings, device="cpu") for profile in PROFILES]
+    profiles = [Reproduction(profile, out, settings=settings) for profile in PROFILES]
     print(f"{'experiment':16}" + "".join(f"{profile:26}" for profile in PROFILES).rstrip())
     for name in EXPERIMENTS:
-        found = [[bool(lab.find(run)) for run in lab.runs([name])] for lab in labs]
+        found = [[bool(each.find(run)) for run in each.runs([name])] for each in profiles]
         cells = [f"has {sum(each)}, lacks {each.count(False)}" for each in found]
         print(f"{name:16}" + "".join(f"{cell:26}" for cell in cells).rstrip())
 
@@ -66,7 +74,7 @@ def benchmark(what: str, data: str | None, threads: int, large: bool) -> None:
         print(measure(images).to_string(index=False))
 
 
-# %% ../../nbs/lab/cli.ipynb #d8a91efc
+# %% ../../nbs/lab/cli.ipynb #a446ce10
 def parser() -> argparse.ArgumentParser:
     """The options of every command."""
     top = argparse.ArgumentParser(
@@ -91,9 +99,7 @@ def parser() -> argparse.ArgumentParser:
     option("experiments", nargs="*", metavar="EXPERIMENT", help="see `list` (default: somlp soc)")
     option("--profile", default="quick", help="smoke, quick (the default) or paper")
     option("--jobs", type=int, metavar="N", help="runs at a time (default: one a core)")
-    option(
-        "--device", default="auto", help="cpu, cuda, or auto (the default): CUDA if there is one"
-    )
+    option("--device", default="cpu", help="cpu (the default), cuda, or auto: CUDA if there is one")
     option("--scheduler", metavar="ADDRESS", help="send the runs to this Dask scheduler")
     option("--recompute", action="store_true", help="compute even the runs that have records")
 

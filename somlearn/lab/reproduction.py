@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["Reproduction"]
 
-# %% ../../nbs/lab/reproduction.ipynb #955eab5e
+# %% ../../nbs/lab/reproduction.ipynb #ea38e674
 import dataclasses
 import tempfile
 from collections.abc import Iterable
@@ -15,17 +15,19 @@ from typing import Any
 import pandas as pd
 
 from ..base.checks import check_choice, check_number
-from ..base.records import Record, Records
+from ..base.jobs import Job
+from ..base.records import Record, Records, digest
 from ..base.scheduler import compute
 from ..continual.data.idx import Dataset, mnist
 from ..continual.learners.base import choose_device
 from .report import Report, read_page
+from .running.learners import LEARNERS
 from .running.runs import Run
-from .settings import Pin, read_settings, shipped
+from .settings import Pin, Settings, read_settings, shipped
 from .studies.experiments import EXPERIMENTS
 
 
-# %% ../../nbs/lab/reproduction.ipynb #59fe2f56
+# %% ../../nbs/lab/reproduction.ipynb #cb837769
 class Reproduction:
     """A profile and the folder of its results. The arguments are the options of `reproduce`."""
 
@@ -36,14 +38,15 @@ class Reproduction:
         data: str | None = None,
         settings: str | None = None,
         jobs: int | None = None,
-        device: str = "auto",
+        device: str = "cpu",
         scheduler: str | None = None,
     ) -> None:
         if jobs is not None:
             check_number("jobs", jobs, 1, 1024, integer=True)
         check_choice("device", device, ["auto", "cpu", "cuda"])
         self.profile, self.jobs, self.scheduler = profile, jobs, scheduler
-        self.device = device if scheduler else choose_device(device)
+        self.device = device
+        self._own_gpu = not scheduler and choose_device(device) == "cuda"  # workers choose theirs
         self.settings = read_settings(profile, settings)
         self.out = Path(out or f"results/{profile}").expanduser().absolute()
         self.records = Records(self.out / "records")
@@ -93,19 +96,40 @@ class Reproduction:
         """The row of a run that needs another library, and so is shipped for every profile."""
         return run.row(self._shipped.read(run) or {})
 
+    def is_changed(self, experiment: str) -> bool:
+        """Whether the reader's settings file makes any difference to the runs of `experiment`."""
+        defaults = {
+            name: each.kind().get_params() for name, each in LEARNERS.items() if each.sections
+        }
+
+        def in_full(settings: Settings) -> str:
+            return digest(
+                [
+                    (defaults.get(run.learner, {}) | run.settings, run.problem.stored, run.seed)
+                    for run in EXPERIMENTS[experiment](settings)
+                ]
+            )
+
+        usual = dataclasses.replace(read_settings(self.profile), data=self.settings.data)
+        return in_full(usual) != in_full(self.settings)
+
     def report(self, experiment: str, title: str, note: str) -> Report:
         """An empty section of the report, which says if the reader's settings changed any run."""
-        usual = dataclasses.replace(read_settings(self.profile), data=self.settings.data)
-        names = [
-            [run.name for run in EXPERIMENTS[experiment](each)] for each in (usual, self.settings)
-        ]
-        changed = "" if names[0] == names[1] else ", with changed settings"
+        changed = ", with changed settings" if self.is_changed(experiment) else ""
         return Report(self.out, experiment, title, f"Profile `{self.profile}`{changed}. {note}")
 
     def _compute(self, runs: list[Run], records: Records) -> None:
         images = self._images() if any(run.problem.needs_images for run in runs) else None
-        jobs = [run.job(images, self.device) for run in runs]
-        compute(jobs, records, n_jobs=self.jobs, scheduler=self.scheduler)
+        on_gpu: list[Job] = []
+        others: list[Job] = []
+        for run in runs:
+            takes_gpu = self._own_gpu and hasattr(
+                LEARNERS[run.learner].kind(**run.settings), "device"
+            )
+            (on_gpu if takes_gpu else others).append(run.job(images, self.device))
+        compute(others, records, n_jobs=self.jobs, scheduler=self.scheduler)
+        # Each process would hold a CUDA context of its own, so sharing the GPU must be asked for.
+        compute(on_gpu, records, n_jobs=(self.device == "cuda" and self.jobs) or 1)
 
     def _find_shipped(self, run: Run) -> Record | None:
         return self._shipped.read(run) if self.profile == "paper" else None

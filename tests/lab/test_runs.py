@@ -1,17 +1,21 @@
 """Long runs survive: checkpoints, kills, full disks, damaged records, two commands, and Dask."""
 
 import json
+import math
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 from distributed import Client
 
 from somlearn.base import scheduler
@@ -145,7 +149,7 @@ def test_recompute_keeps_the_old_records_until_done_and_resumes(lab, unbroken, m
     asked = []
 
     def one_run_then_stop(runs, *arguments, **options):
-        asked.append(len(runs))
+        asked.extend([len(runs)] * bool(runs))
         scheduler.compute(runs[:1], *arguments, **options)
         if len(runs) > 1:
             raise KeyboardInterrupt
@@ -202,6 +206,62 @@ def test_dask_gives_the_same_records_though_a_worker_is_killed(lab, unbroken, tm
             assert first.poll() == -signal.SIGKILL
     assert results(lab) == unbroken
     assert not [path for folder in folders[1:] for path in folder.rglob("*.json")]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, {None: 4}),
+        ({"device": "auto"}, {None: 1, 1: 3}),
+        ({"device": "auto", "jobs": 8}, {8: 1, 1: 3}),
+        ({"device": "cuda"}, {None: 1, 1: 3}),
+        ({"device": "cuda", "jobs": 2}, {2: 4}),
+    ],
+)
+def test_runs_on_a_gpu_take_turns_unless_asked(tmp_path, monkeypatch, options, expected):
+    counts = Counter()
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(
+        reproduction,
+        "compute",
+        lambda jobs, records, n_jobs, **_: counts.update([n_jobs] * len(jobs)),
+    )
+    Reproduction("smoke", tmp_path, **options).gather(RUNS)
+    assert counts == expected
+
+
+@pytest.mark.parametrize("device", ["cuda", "auto"])
+def test_with_a_scheduler_the_worker_chooses_the_device(tmp_path, monkeypatch, device):
+    sent = []
+    monkeypatch.setattr(reproduction, "compute", lambda jobs, *_, **__: sent.extend(jobs))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    Reproduction("smoke", tmp_path, device=device, scheduler="unused").gather(RUNS[:1])
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert sent[0].start().model.device == "cuda"
+
+
+@pytest.mark.parametrize("order", [None, "shuffled", "fading", "returning"])
+@pytest.mark.parametrize("stream", ["permuted", "split"])
+def test_the_runs_that_were_tested_late_have_a_new_name(digits, stream, order):
+    for samples, batch_size in (300, 10), (600, 100), (250, 100), (205, 10), (700, 7):
+        problem = replace(PROBLEM, stream=stream, samples_per_task=samples, order=order)
+        ends = problem.tasks(digits, seed=0).ends
+        old_chunk = math.ceil(math.gcd(2000, *ends) / batch_size) * batch_size
+        was_late = math.gcd(2000, *ends) != old_chunk
+        mlp, ewc = (Run(name, {"batch_size": batch_size}, problem, 0) for name in ("MLP", "EWC"))
+        assert ("problem_revision" in mlp.configuration) == was_late
+        assert "problem_revision" not in ewc.configuration
+
+
+def test_a_row_has_the_accuracy_just_after_each_of_shuffled_tasks(digits):
+    problem = replace(PROBLEM, n_tasks=4, order="shuffled")
+    streams = [each.tasks(digits, seed=0) for each in (problem, replace(problem, order=None))]
+    shuffled, ascending = ([task.test(1)[0].tobytes() for task in each] for each in streams)
+    assert shuffled != ascending and sorted(shuffled) == sorted(ascending)
+    run = Run("MLP", {"hidden": (16, 8)}, problem, 0)
+    row = run.row(work_on(run.job(digits)))
+    assert np.allclose(row["just_after"], [100 * each[-1] for each in row["accuracy"]])
+    assert row["units"] == 24
 
 
 def test_a_record_of_format_1_still_opens(monkeypatch):

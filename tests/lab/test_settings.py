@@ -4,7 +4,8 @@ import pytest
 
 from somlearn import EWC, GEM, SOC, SOMLP
 from somlearn.lab.reproduction import Reproduction
-from somlearn.lab.settings import read_settings
+from somlearn.lab.running.learners import LEARNERS
+from somlearn.lab.settings import _checked, read_settings
 
 CLEAN = "[profile.smoke]\nseeds = 1\n[soc]\nshape = 4, 5\nclip_genes = false\n"
 
@@ -23,6 +24,7 @@ def file(tmp_path):
         CLEAN.upper().encode(),
         CLEAN.replace("\n", "  ; a remark, café\n\n").encode(),
         CLEAN.replace("clip", "\t clip").replace(" = ", ":").strip().encode(),
+        CLEAN.replace("]", "]# a remark").replace("4, 5", "[4.0, 5e0]").encode(),
         CLEAN.replace("4, 5", "(4,5)").replace("1", "1.0").encode(),
     ],
 )
@@ -48,7 +50,16 @@ def test_however_it_is_saved_it_means_the_same(file, content):
         (b"[mlp.rotated]\nlearning_rate = nan", "learning_rate must be"),
         (b"[mlp.rotated]\nhidden = 5", "no setting 'hidden'"),
         (b"[profile.quick]\nsamples_per_task = 60000", "at most 12,000"),
-        (b"[profile.quick]\nsamples_per_task = 1,000", "samples_per_task must be a whole"),
+        (b"[profile.quick]\nsamples_per_task = 1,000", "samples_per_task = 1,000 is ambiguous"),
+        (b"[profile.quick]\nsamples_per_task = 6.000", "samples_per_task = 6.000 is ambiguous"),
+        (b"[profile.quick]\nhidden = 1.500", "hidden = 1.500 is ambiguous"),
+        (b"[ewc.rotated]\nstrength = 1.000\nbatch_size = 1.000", "batch_size = 1.000 is ambig"),
+        (b"[soc]\nshape = 1.000, 2", "shape = 1.000, 2 is ambiguous"),
+        (b"[soc]\ndiscount = 1.500", "at most 1; got 1.5"),
+        (b"\n[mlp.permuted] learning_rate = 0.5", r"line 2: put what follows \[mlp.permuted\]"),
+        (b"[soc]shape = [4, 5]", r"line 1: put what follows \[soc\]"),
+        (b"[profile.quick]\nseeds = {[1]}", "seeds must be a whole number"),
+        (b"[profile.quick]\nseeds = " + b"-" * 10_000, "the limit is 200 characters"),
         (b"seeds = 1", "no section headers"),
         (b"[soc]\nn_best = 1\nn_best = 2", "already exists"),
         (b"[soc]\n[SOC]", "twice"),
@@ -62,6 +73,42 @@ def test_a_mistake_is_named_with_its_file(file, content, message):
     with pytest.raises(ValueError, match=message) as error:
         read_settings("quick", file)
     assert "mine.ini" in str(error.value)
+
+
+@pytest.mark.parametrize("count", ["6000", "6000.0", "6000.000", "6e3", "6.000e3", "6_000"])
+@pytest.mark.parametrize("real", ["0.001", "1.500", "3.000"])
+def test_a_number_that_has_one_reading_is_taken(file, count, real):
+    file.write_text(f"[profile.quick]\nsoc_trials = {count}\n[ewc.rotated]\nstrength = {real}")
+    settings = read_settings("quick", file)
+    assert repr(settings.profile.soc_trials) == "6000"
+    assert settings.methods["ewc.rotated"]["strength"] == float(real)
+
+
+@pytest.mark.parametrize("learner", [name for name, each in LEARNERS.items() if each.sections])
+def test_every_setting_of_a_learner_is_checked(learner):
+    section = LEARNERS[learner].sections[0]
+    for key in LEARNERS[learner].kind().get_params():
+        for text in "no", "", "{[1]}", "{1: 2}", "1j", "[[1], [2]]", "1e400":
+            with pytest.raises(ValueError, match=key):
+                _checked(section, {key: text})
+
+
+@pytest.mark.parametrize(
+    ("content", "changed"),
+    [
+        ("", []),
+        ("[profile.paper]\nseeds = 1", []),
+        ("[ewc.rotated]\nstrength = 3.0\nalgorithm = fast", []),
+        ("[ewc.rotated]\nstrength = 4", ["somlp"]),
+        ("[profile.smoke]\nsoc_seeds = 1", ["soc"]),
+    ],
+)
+def test_the_report_speaks_of_changed_settings_only_where_a_run_changes(file, content, changed):
+    file.write_text(content)
+    reproduction = Reproduction("smoke", file.parent, settings=file)
+    for name in "somlp", "soc":
+        opening = " ".join(reproduction.report(name, "A title", "").parts)
+        assert ("changed settings" in opening) == (name in changed)
 
 
 @pytest.mark.parametrize(

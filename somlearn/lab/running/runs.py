@@ -20,7 +20,7 @@ from ...continual.data.idx import Dataset
 from .learners import LEARNERS
 
 
-# %% ../../../nbs/lab/running/runs.ipynb #d3242f4f
+# %% ../../../nbs/lab/running/runs.ipynb #41f77750
 @dataclass(frozen=True)
 class Problem(ABC):
     """What a learner is trained and tested on."""
@@ -45,12 +45,16 @@ class Problem(ABC):
     def start(self, run: "Run", images: Any, device: str) -> "Training":
         """The work of `run`, at its beginning."""
 
+    def revision(self, run: "Run") -> int:
+        """Above 1 if a correction to this kind of problem has changed the results of `run`."""
+        return 1
+
     def columns(self, run: "Run", results: dict[str, Any]) -> dict[str, Any]:
         """What a table shows of the `results` of `run`, beside the results as they are stored."""
         return {}
 
 
-# %% ../../../nbs/lab/running/runs.ipynb #7ce04dca
+# %% ../../../nbs/lab/running/runs.ipynb #701e5158
 FIRST_VALIDATION_SEED = 100  # reported runs use seeds under it; settings are chosen on the others
 
 
@@ -67,13 +71,14 @@ class Run:
     @property
     def configuration(self) -> dict[str, Any]:
         """All that decides the result."""
+        problem_revision = self.problem.revision(self)
         return {
             "learner": self.learner,
             "revision": LEARNERS[self.learner].revision,
             "settings": self.settings,
             "problem": self.problem.stored,
             "seed": self.seed,
-        }
+        } | ({"problem_revision": problem_revision} if problem_revision > 1 else {})
 
     @property
     def name(self) -> str:

@@ -1,0 +1,141 @@
+"""Where jobs are computed, how many at a time, and what happens when a process dies."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+import psutil
+import pytest
+
+from somlearn.base.jobs import Job, Work
+from somlearn.base.records import Records
+from somlearn.base.scheduler import compute
+
+
+class Call(Work):
+    """Work of one step, which calls a function and notes when and where."""
+
+    done = 0
+
+    def __init__(self, function):
+        self.function = function
+
+    def advance(self):
+        self.start, _, self.end = time.time(), self.function(), time.time()
+        self.done = 1
+
+    def results(self):
+        return {"times": [self.start, self.end], "thread": threading.current_thread().name}
+
+
+def jobs_of(*functions):
+    return [Job(f"job{i}", {"i": i}, 1, partial(Call, each)) for i, each in enumerate(functions)]
+
+
+def computed(folder, *functions, **options):
+    jobs, records = jobs_of(*functions), Records(folder)
+    compute(jobs, records, progress=False, **options)
+    return [records.read(job)["results"] for job in jobs]
+
+
+def cluster(n_workers, **options):
+    from distributed import LocalCluster
+
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    options = {"processes": False, "threads_per_worker": 1} | options
+    return LocalCluster(n_workers=n_workers, **local, **options)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def meet(folder):
+    """Return only when two calls are running at once."""
+    (folder / f"{os.getpid()}-{threading.get_ident()}.here").touch()
+    wait_for(lambda: len(list(folder.glob("*.here"))) >= 2)
+
+
+def test_a_cluster_of_one_worker_computes_everything_and_uses_one_that_joins(tmp_path):
+    with cluster(1) as workers:
+
+        def join_later():
+            wait_for(lambda: list(tmp_path.glob("*.here")))
+            workers.scale(2)
+
+        threading.Thread(target=join_later, daemon=True).start()
+        both = [partial(meet, tmp_path)] * 2
+        results = computed(tmp_path, *both, scheduler=workers.scheduler_address)
+    assert all("Dask" in each["thread"] for each in results)
+
+
+def test_n_jobs_limits_the_jobs_on_a_cluster(tmp_path):
+    with cluster(2) as workers:
+        naps = [partial(time.sleep, 0.1)] * 4
+        results = computed(tmp_path, *naps, n_jobs=1, scheduler=workers.scheduler_address)
+    times = sorted(each["times"] for each in results)
+    assert all(first[1] <= second[0] for first, second in pairwise(times))
+    assert all("Dask" in each["thread"] for each in results)
+
+
+def test_a_job_that_kills_dasks_workers_is_explained(tmp_path):
+    with (
+        cluster(1, processes=True, scheduler_kwargs={"allowed_failures": 0}) as workers,
+        pytest.raises(RuntimeError, match=r"workers died .* enough memory"),
+    ):
+        computed(tmp_path, partial(os._exit, 1), scheduler=workers.scheduler_address)
+
+
+def test_a_job_that_kills_a_local_worker_is_explained(tmp_path):
+    with pytest.raises(RuntimeError, match=r"worker process died.* enough memory"):
+        computed(tmp_path, partial(os._exit, 1), n_jobs=2)
+
+
+def meet_and_stay(folder):
+    meet(folder)
+    time.sleep(600)
+
+
+WORKERS = """
+from test_scheduler import *
+computed(Path(sys.argv[1]), *[partial(meet_and_stay, Path(sys.argv[1]))] * 2, n_jobs=2)
+"""
+KERNEL = """
+import sys, nbformat.v4 as v4
+from pathlib import Path
+from somlearn.lab.running.notebooks import run_notebook
+cell = v4.new_code_cell("import time; open('1.here', 'w'); open('2.here', 'w'); time.sleep(600)")
+notebook = v4.new_notebook(cells=[cell], metadata={"language_info": {"name": "python"}})
+(path := Path(sys.argv[1]) / "stays.ipynb").write_text(v4.writes(notebook))
+run_notebook(path, path.with_name("out.ipynb"), {}, progress=False)
+"""
+
+
+@pytest.mark.parametrize("script", [WORKERS, KERNEL], ids=["workers", "kernel"])
+def test_a_killed_command_leaves_no_process_behind(tmp_path, script):
+    def is_alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    children = []
+    with subprocess.Popen(
+        [sys.executable, "-c", script, tmp_path], cwd=Path(__file__).parent
+    ) as it:
+        try:
+            wait_for(lambda: len(list(tmp_path.glob("*.here"))) == 2)
+            children = psutil.Process(it.pid).children(recursive=True)
+            assert any(map(is_alive, children))
+            it.kill()
+            wait_for(lambda: not any(map(is_alive, children)))
+        finally:
+            for process in [it, *filter(is_alive, children)]:
+                process.kill()
