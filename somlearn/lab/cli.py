@@ -15,7 +15,7 @@ from typing import Any
 import somlearn
 
 
-# %% ../../nbs/lab/cli.ipynb #64c792ce
+# %% ../../nbs/lab/cli.ipynb #cdee9a6a
 def reproduce(experiments: list[str], recompute: bool, **options: Any) -> None:
     """Compute the records that are missing, then run the experiments' notebooks."""
     from somlearn.lab.reproduction import Reproduction
@@ -58,23 +58,26 @@ def list_experiments(out: str | None, settings: str | None) -> None:
         print(f"{name:16}" + "".join(f"{cell:26}" for cell in cells).rstrip())
 
 
-def benchmark(what: str, data: str | None, threads: int, large: bool) -> None:
+def benchmark(what: str, data: str | None, threads: int, large: bool, out: str | None) -> None:
     """Print the speed of the learners beside their plain forms, or of the SOM beside its peers."""
     from somlearn.continual import mnist
     from somlearn.lab.peers.learner_benchmark import benchmark_learners, benchmark_subspace
-    from somlearn.lab.peers.som_benchmark import benchmark_som, report
+    from somlearn.lab.peers.som_benchmark import benchmark_som
+    from somlearn.lab.peers.timings import as_text, write_timings
 
     if what != "som" and (large or threads != 1):
         raise ValueError("--threads and --large are options of `benchmark som`")
     images = mnist(data, sample=not data)
     if what == "som":
-        print(report(benchmark_som(images.X_train, threads, large=large, verbose=True)))
+        table = benchmark_som(images.X_train, threads, large=large, verbose=True)
     else:
-        measure = benchmark_learners if what == "learners" else benchmark_subspace
-        print(measure(images).to_string(index=False))
+        table = (benchmark_learners if what == "learners" else benchmark_subspace)(images)
+    print(as_text(table))
+    if out:
+        write_timings(table, Path(out).expanduser() / f"{what}.json", len(images.y_train))
 
 
-# %% ../../nbs/lab/cli.ipynb #a446ce10
+# %% ../../nbs/lab/cli.ipynb #f4cd9385
 def parser() -> argparse.ArgumentParser:
     """The options of every command."""
     top = argparse.ArgumentParser(
@@ -114,6 +117,7 @@ def parser() -> argparse.ArgumentParser:
     option("what", nargs="?", default="learners", choices=["learners", "som", "subspace"])
     option("--threads", type=int, default=1, metavar="N", help="som: threads for every library")
     option("--large", action="store_true", help="som: add 10 million rows, and a 300 × 300 map")
+    option("--out", metavar="DIR", help="also store the result there, with the processor's name")
     return top
 
 

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from somlearn import SOM
-from somlearn.lab import som_benchmark as benchmark
+from somlearn.lab.peers import som_benchmark as benchmark
+from somlearn.lab.peers.timings import as_text, read_timings, write_timings
 
 
 def test_a_run_in_its_own_process_is_judged_on_held_out_rows(tmp_path):
@@ -23,27 +24,27 @@ def test_a_run_in_its_own_process_is_judged_on_held_out_rows(tmp_path):
 def made_up(run, folder=None):
     if run.library == "torchsom":
         raise NameError("no kernel")
-    speed = {"somlearn": 100, "somoclu": 10, benchmark.BARE: 200}[run.library] * run.threads
+    speeds = {"somlearn": 100, "somoclu": 10, "xpysom": 40, benchmark.BARE: 200}
+    speed = speeds[run.library] * run.threads
+        run.library
+    ] * run.threads
     errors = [1.0, 0.2] if run.library == "somlearn" else [0.9, 0.3]
     errors = [np.nan] * 2 if run.task == "search" else errors
     names = ["samples_per_second", "quantization_error", "topographic_error", "peak_megabytes"]
     return asdict(run) | dict(zip(names, [speed, *errors, 5], strict=True))
 
 
-def test_targets_can_be_met_and_missed():
-    runs = benchmark.plan({"MNIST": 9000, "8 features": 9000, "mapped file": 10**7}, 1, ["somoclu"])
-    table = benchmark.targets(pd.DataFrame(map(made_up, runs))).set_index("target")
-    expected = {
-        "batch, MNIST: speed over somoclu's": (10, True),
-        "batch, 8 features: speed over somoclu's": (10, False),
-        "batch, MNIST: quantization error over somoclu's": (1 / 0.9, False),
-        "batch, MNIST: topographic error, against somoclu's": (0.2, True),
-        "batch, MNIST: speed over the bare product's": (0.5, False),
-        "batch, MNIST: 2 threads over one": (2, True),
-        "30,000 rows, 300 × 300: megabytes beyond the data": (5, True),
-    }
-    for name, (measured, met) in expected.items():
-        assert tuple(table.loc[name, ["measured", "met"]]) == (pytest.approx(measured), met)
+def test_a_ratio_compares_the_same_work_and_survives_storing(tmp_path):
+    runs = benchmark.plan({"MNIST": 9000, "8 features": 9000}, 2, ["somoclu", "xpysom"])
+    runs.append(benchmark.Run("batch", "MNIST", 40, 123, library="somoclu"))
+    table = benchmark.with_ratios(pd.DataFrame(map(made_up, runs)))
+    expected = {"somlearn": 1, "somoclu": 10, "xpysom": 2.5, benchmark.BARE: 0.5}
+    assert table.ratio[:-1].tolist() == [expected[run.library] for run in runs[:-1]]
+    assert np.isnan(table.ratio.iloc[-1])
+    write_timings(table, tmp_path / "new" / "som.json", n_images=9000)
+    stored = read_timings(tmp_path / "new" / "som.json")
+    pd.testing.assert_frame_equal(stored, table, check_dtype=False)
+    assert stored.attrs["processor"] and stored.attrs["n_images"] == 9000
 
 
 def test_peers_get_the_same_work_and_threads():
@@ -59,8 +60,8 @@ def test_missing_and_broken_peers_are_skipped_by_name(monkeypatch):
     monkeypatch.setattr(benchmark, "store", lambda folder, name, X, side: len(X))
     monkeypatch.setattr(benchmark, "find_spec", lambda name: name != "minisom")
     results = benchmark.benchmark_som()
-    assert set(results.library) == {"somlearn", "somoclu", benchmark.BARE}
-    text = benchmark.report(results)
+    assert set(results.library) == {"somlearn", "somoclu", "xpysom", benchmark.BARE}
+    text = as_text(results)
     assert "Skipped minisom: not installed" in text and "Skipped torchsom: failed" in text
     with pytest.raises(ValueError, match="threads"):
         benchmark.benchmark_som(threads=0)

@@ -19,7 +19,7 @@ from ...continual.data.idx import Dataset
 from ...continual.data.tasks import Stream
 
 
-# %% ../../../nbs/lab/peers/learner_benchmark.ipynb #a75b62ad
+# %% ../../../nbs/lab/peers/learner_benchmark.ipynb #8e1f12cf
 def on_eleventh_task(learner: Any, stream: Stream, samples_per_task: int) -> Any:
     """`learner` after the start of ten tasks, and a first batch of the eleventh."""
     if isinstance(learner, SOMLP):
@@ -42,20 +42,20 @@ def milliseconds_a_step(learner: Any, stream: Stream, n_steps: int) -> float:
 
 
 def benchmark_learners(data: Dataset, map_side: int = 40, n_steps: int = 200) -> pd.DataFrame:
-    """Milliseconds a step, plain and fast, and their ratio beside its target."""
+    """Milliseconds a step, plain and fast, and their ratio."""
     stream, hidden = permuted(data, random_state=0), 2 * map_side**2
-    learners: dict[str, tuple[Any, int]] = {
-        "MLP": (MLP(learning_rate=0.1, hidden=hidden, random_state=0), 4),
-        "SOMLP": (SOMLP(shape=(map_side, map_side), random_state=0), 5),
-        "EWC": (EWC(hidden=hidden, random_state=0), 30),
-        "GEM-320": (GEM(memory=320, hidden=hidden, random_state=0), 20),
-        "GEM-5120": (GEM(memory=5120, hidden=hidden, random_state=0), 3),
+    learners: dict[str, Any] = {
+        "MLP": MLP(learning_rate=0.1, hidden=hidden, random_state=0),
+        "SOMLP": SOMLP(shape=(map_side, map_side), random_state=0),
+        "EWC": EWC(hidden=hidden, random_state=0),
+        "GEM-320": GEM(memory=320, hidden=hidden, random_state=0),
+        "GEM-5120": GEM(memory=5120, hidden=hidden, random_state=0),
     }
     rows = []
     with one_thread():
-        for name, (learner, target) in learners.items():
+        for name, learner in learners.items():
             fast = on_eleventh_task(copy.copy(learner), stream, max(260, 2 * n_steps))
-            if name == "EWC":  # the fast learner has merged the springs that the plain one sums
+            if name == "EWC":  # the fast learner has merged the penalties that the plain one sums
                 plain = on_eleventh_task(learner.set_params(algorithm="plain"), stream, 10)
             else:
                 plain = copy.copy(fast).set_params(algorithm="plain")
@@ -63,10 +63,8 @@ def benchmark_learners(data: Dataset, map_side: int = 40, n_steps: int = 200) ->
                 plain, stream, n_steps if "MLP" in name else max(1, n_steps // 40)
             )
             fast_ms = milliseconds_a_step(fast, stream, n_steps)
-            rows.append(
-                [name, round(slow_ms, 2), round(fast_ms, 2), round(slow_ms / fast_ms, 1), target]
-            )
-    return pd.DataFrame(rows, columns=["learner", "plain ms", "fast ms", "ratio", "target"])
+            rows.append([name, round(slow_ms, 2), round(fast_ms, 2), round(slow_ms / fast_ms, 1)])
+    return pd.DataFrame(rows, columns=["learner", "plain ms", "fast ms", "ratio"])
 
 
 # %% ../../../nbs/lab/peers/learner_benchmark.ipynb #fc10f5b7
