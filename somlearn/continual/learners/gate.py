@@ -63,7 +63,7 @@ class CheckedMap(GatingMap):
         return super().mask(distances)
 
 
-# %% ../../../nbs/continual/learners/gate.ipynb #bf32df65
+# %% ../../../nbs/continual/learners/gate.ipynb #b5afddcc
 class SOMGate(CheckedMap):
     """A self-organizing map over inputs of `n_features`, with a node for each unit that it gates.
 
@@ -122,8 +122,8 @@ class SOMGate(CheckedMap):
             self._has_warned = True
             warnings.warn(
                 f"SOMGate opens {n_open} of its {n_units} units, so it protects almost nothing. "
-                f"Set schedule_samples (now {self.schedule_samples:,}) to the number of rows that it "
-                "will train on, and pretrain it on unlabelled batches of every task. If that is "
-                "not enough, lower radius or mask_width, or give it a larger shape.",
+                f"Set schedule_samples (now {self.schedule_samples:,}) to the number of rows that "
+                "it will train on, and pretrain it on unlabelled batches of every task. If that "
+                "is not enough, lower radius or mask_width, or give it a larger shape.",
                 stacklevel=5,
             )

@@ -16,29 +16,28 @@ from torch import Tensor
 from ...base.drawing import PALETTE, axes
 
 
-# %% ../../../nbs/continual/plotting/toy.ipynb #4efb5806
+# %% ../../../nbs/continual/plotting/toy.ipynb #c5eaf73d
 def toy_tasks(n_samples: int = 2000) -> list[tuple[Tensor, Tensor]]:
-    """The points X and classes y of two tasks, in clouds around (3, 0) and (0, 3)."""
-    first, second = 0.5 * torch.randn(2, n_samples, 2, generator=torch.Generator().manual_seed(0))
-    return [
-        (first + torch.tensor([3, 0]), (first[:, 1] > 0).long()),
-        (second + torch.tensor([0, 3]), (second[:, 1] < 0).long()),
-    ]
+    """The points X and classes y of two tasks, around (2, 0) and around (0, 2)."""
+    random, tasks = torch.Generator().manual_seed(0), []
+    for centres in torch.tensor([[[2, -0.5], [2, 0.5]], [[-0.5, 2], [0.5, 2]]]):
+        y = torch.randint(2, (n_samples,), generator=random)
+        tasks.append((centres[y] + 0.18 * torch.randn(n_samples, 2, generator=random), y))
+    return tasks
 
 
 @torch.no_grad()
 def plot_decisions(network: Callable[[Tensor], Tensor], title: str, ax: Axes | None = None) -> Axes:
     """Shade the plane by the class that `network` answers, under the points of `toy_tasks`."""
-    ax, side = axes(ax, size=(3.3, 3.2)), torch.linspace(-2, 5, 150)
+    ax, side = axes(ax, size=(3.3, 3.2)), torch.linspace(-1.5, 3.5, 150)
     answers = network(torch.cartesian_prod(side, side)).argmax(dim=1).view(150, 150).T
     colours = ListedColormap([PALETTE["blue"], PALETTE["orange"]])
     ax.pcolormesh(side, side, answers, cmap=colours, vmin=0, vmax=1, alpha=0.25)
     for number, (X, y) in enumerate(toy_tasks(), start=1):
         points = ax.scatter(X[:150, 0], X[:150, 1], s=5, c=y[:150], cmap=colours)
         right = (network(X).argmax(dim=1) == y).float().mean()
-        ax.text(
-            X[:, 0].mean(), X[:, 1].mean() + 1.4, f"task {number}: {right:.0%} right", ha="center"
-        )
+        x_mean, y_top = float(X[:, 0].mean()), float(X[:150, 1].max())
+        ax.text(x_mean, y_top + 0.15, f"task {number}: {right:.0%} right", ha="center")
     ax.legend(
         points.legend_elements()[0], ["class 0", "class 1"], loc="lower left", fontsize="small"
     )
