@@ -191,7 +191,7 @@ def evolve(agent: Agent, cell: Cell) -> None:
         cell.novel.append(new_slot(population, classifier))
 
 
-# %% ../../nbs/soc/04_soc.ipynb #3160d67a
+# %% ../../nbs/soc/04_soc.ipynb #91fc9f5b
 class Step(NamedTuple):
     """What happened in one step."""
 
@@ -217,7 +217,7 @@ def run_trial(agent: Agent, maze: str) -> list[Step]:
             position,
             agent.lattice,
             learning_rate=p.map_rate * p.map_decay**agent.n_steps,
-            radius=1,
+            radius=1,  # the rule's exp(-d² / radius²) is then the paper's exp(-d²)
             metric="chebyshev",
             threshold=p.map_threshold,
         )

@@ -26,8 +26,6 @@ def made_up(run, folder=None):
         raise NameError("no kernel")
     speeds = {"somlearn": 100, "somoclu": 10, "xpysom": 40, benchmark.BARE: 200}
     speed = speeds[run.library] * run.threads
-        run.library
-    ] * run.threads
     errors = [1.0, 0.2] if run.library == "somlearn" else [0.9, 0.3]
     errors = [np.nan] * 2 if run.task == "search" else errors
     names = ["samples_per_second", "quantization_error", "topographic_error", "peak_megabytes"]
