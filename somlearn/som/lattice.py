@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["Lattice"]
 
-# %% ../../nbs/som/01_lattice.ipynb #91691ef8
+# %% ../../nbs/som/01_lattice.ipynb #cd126a44
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -13,10 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..base.checks import check_choice, check_number
 
-
-# %% ../../nbs/som/01_lattice.ipynb #4ce989f9
+# %% ../../nbs/som/01_lattice.ipynb #2fca4871
 @dataclass(frozen=True)
 class Lattice:
     """A grid of `shape` (rows, columns) whose nodes are numbered row by row.
@@ -28,20 +26,6 @@ class Lattice:
     shape: tuple[int, int]
     topology: str = "rectangular"
     toroidal: bool = False
-
-    def __post_init__(self) -> None:
-        shape: Any = self.shape.tolist() if isinstance(self.shape, np.ndarray) else self.shape
-        if not isinstance(shape, tuple | list) or len(shape) != 2:
-            raise ValueError(
-                f"shape must be (rows, columns), or (1, nodes) for a chain; got {self.shape!r}"
-            )
-        for side in shape:
-            check_number("Each side of shape", side, 1, integer=True)
-        object.__setattr__(self, "shape", (int(shape[0]), int(shape[1])))
-        check_choice("topology", self.topology, ["rectangular", "hexagonal"])
-        check_choice("toroidal", self.toroidal, [False, True])
-        if self.hexagonal and self.toroidal and self.shape[0] % 2:
-            raise ValueError(f"A hexagonal torus needs an even number of rows; got {self.shape[0]}")
 
     @property
     def n_nodes(self) -> int:
@@ -81,35 +65,25 @@ class Lattice:
         self, start: tuple[Any, Any], end: tuple[Any, Any], metric: str = "euclidean"
     ) -> NDArray[np.float64]:
         """The distance, "euclidean" or "chebyshev", between (row, column) places. It broadcasts."""
-        check_choice("metric", metric, ["euclidean", "chebyshev"])
         down, across = self.gaps(start, end)
         if metric == "chebyshev":
             # Among hexagons, each step down also goes half a unit across.
             return np.asarray(np.maximum(down, across + self.hexagonal * down / 2))
-        # 0.75 is exact where the square of `row_height` is not, so neighbours are at exactly 1.
         return np.asarray(np.sqrt((0.75 if self.hexagonal else 1.0) * down**2 + across**2))
 
     def distances(self, node: int, metric: str = "euclidean") -> NDArray[np.float64]:
         """The distance on the lattice, "euclidean" or "chebyshev", from `node` to every node."""
         return self.between(self.places(node), self.places(), metric)
 
-    def offsets(self) -> NDArray[np.float64]:
-        """The Euclidean distance to a place, by [parity of the starting row, down, across].
-
-        An offset of (0, 0) is in the middle. This holds every distance in 8 numbers a node.
-        """
-        rows, columns = self.shape
-        parity, down, across = np.ogrid[:2, 1 - rows : rows, 1 - columns : columns]
-        return self.between((parity, 0), (parity + down, across))
-
     def neighbours(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """Every pair of adjacent nodes, once in each direction, as two arrays of indices."""
         (rows, columns), (row, column) = self.shape, self.places()
         pairs = []
+        # Only the nodes in the 3 × 3 block around a node can be one step from it.
         for down, across in product([-1, 0, 1], repeat=2):
             other = (row + down) % rows, (column + across) % columns
             nodes = np.flatnonzero(self.between((row, column), other, "chebyshev") == 1)
             pairs.append(nodes * self.n_nodes + (other[0] * columns + other[1])[nodes])
-        # On a small lattice, two directions can lead to one node.
+        # A small torus gives some pairs twice. Each is written as one number, to drop the repeats.
         first, second = np.divmod(np.unique(np.concatenate(pairs)), self.n_nodes)
         return first, second

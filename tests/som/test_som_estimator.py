@@ -5,11 +5,14 @@ import subprocess
 import sys
 import tracemalloc
 from copy import deepcopy
+from datetime import date
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import ndimage, sparse
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris, make_blobs
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import adjusted_rand_score
@@ -78,7 +81,7 @@ def test_torch_trains_the_same_map(X):
 
 
 def test_partial_fits_on_the_whole_table_are_the_epochs_of_fit(X):
-    som = SOM()
+    som = SOM(schedule_length=6000)
     for _ in range(10):
         som.partial_fit(X)
     np.testing.assert_array_equal(som.weights_, SOM().fit(X).weights_)
@@ -98,6 +101,29 @@ def test_small_chunks_make_as_good_a_map(X, method, size):
 
 
 @both_methods
+@pytest.mark.parametrize("length", [None, 10_000])
+@pytest.mark.parametrize("cuts", [[], [5000], [9700], [3000, 6000, 9000]], ids=str)
+@pytest.mark.filterwarnings("error")
+def test_few_chunks_make_as_good_a_map(method, length, cuts):
+    X = np.random.default_rng(0).uniform(size=(10_000, 2))
+    som = SOM(method=method, schedule_length=length, random_state=0)
+    for chunk in np.split(X, cuts):
+        som.partial_fit(chunk)
+    assert som.quantization_error(X) < 1.08 * SOM(random_state=0).fit(X).quantization_error(X)
+    assert som.topographic_error(X) < 0.02 and som.n_samples_seen_ == len(X)
+
+
+def test_one_batch_chunk_is_fit(X):
+    np.testing.assert_allclose(SOM().partial_fit(X).weights_, SOM().fit(X).weights_, atol=1e-12)
+
+
+@both_methods
+def test_a_map_short_of_its_default_schedule_says_so(X, method):
+    with pytest.warns(UserWarning, match="fewer than the 1,000 rows.*schedule_length"):
+        SOM(method=method).partial_fit(X[:50]).predict(X)
+
+
+@both_methods
 def test_a_few_more_rows_do_not_wipe_a_fitted_map(X, method):
     som = SOM(method=method, random_state=0).fit(X)
     before = som.quantization_error(X)
@@ -114,25 +140,6 @@ def test_a_map_saved_midway_goes_on_as_if_never_stopped(X, method, dtype, tmp_pa
     np.testing.assert_array_equal(twin.weights_, som.partial_fit(frame[300:]).weights_, strict=True)
     pd.testing.assert_frame_equal(twin.history_, som.history_)
     pd.testing.assert_frame_equal(twin.transform(frame), som.transform(frame))
-
-
-@pytest.mark.parametrize("kind", [SOMClassifier, SOMRegressor])
-def test_supervised_maps_learn_and_are_saved(kind, tmp_path):
-    X, y = load_iris(return_X_y=True)
-    y = np.array(["a", "b", "c"])[y] if kind is SOMClassifier else y
-    model = kind().fit(X[::2], y[::2])
-    assert model.score(X[1::2], y[1::2]) > 0.88
-    model.save(tmp_path / "map")
-    np.testing.assert_array_equal(load(tmp_path / "map").predict(X), model.predict(X))
-
-
-def test_nodes_take_weighted_means_and_empty_nodes_borrow():
-    settings = {"shape": (1, 3), "init": [[0], [9], [10]], "radius": 0.01}
-    X, weights = [[0], [0], [10]], [1, 3, 1]
-    regressor = SOMRegressor(**settings).fit(X, [0, 4, 7], sample_weight=weights)
-    assert regressor.node_values_.tolist() == [[3, 7, 7]]
-    classifier = SOMClassifier(**settings).fit(X, ["a", "b", "a"], sample_weight=weights)
-    assert classifier.predict_proba([[0], [9]]).tolist() == [[0.25, 0.75], [1, 0]]
 
 
 def test_in_a_pipeline_and_a_grid_search_with_data_frames():
@@ -187,6 +194,116 @@ def test_a_feature_that_appears_late_is_learnt():
     assert (SOM(shape=(2, 2), missing="skip").fit(X).weights_[..., 1] == 7).all()
 
 
+def test_gaps_do_not_hide_an_anomaly():
+    som = SOM.from_weights([[[0, 0, 0, 0], [9, 9, 9, 9]]], missing="skip")
+    rows = [[2, 2, 2, 2], [2, np.nan, 2, np.nan], [np.nan, np.nan, np.nan, 2]]
+    np.testing.assert_allclose(som.quantization_errors(rows), 4)
+    np.testing.assert_allclose(som.transform(rows), [[4, 14]] * 3)
+    assert som.partial_fit(rows).history_["quantization_error"].item() == pytest.approx(4)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cpu:0"])
+def test_an_empty_row_spoils_no_other_and_counts_nowhere(X, device):
+    som = SOM(missing="skip", device=device).fit(X)
+    gappy, nodes = np.vstack([X, np.full(3, np.nan)]), som.weights_.reshape(100, 3)
+    central = np.linalg.norm(nodes - nodes.mean(axis=0), axis=1).argmin()
+    with pytest.warns(UserWarning, match=r"no value \(1, the first being row 600"):
+        assert som.predict(gappy).tolist() == [*som.predict(X), central]
+    np.testing.assert_array_equal(som.impute(gappy), [*X, nodes[central]])
+    assert np.isnan(som.quantization_errors(gappy)[-1]) and np.isnan(som.transform(gappy)[-1]).all()
+    for measure in (som.hits, som.quantization_error, som.topographic_error):
+        np.testing.assert_array_equal(measure(gappy), measure(X))
+    assert np.isnan(som.quantization_error(gappy[-1:]))
+
+
+@both_methods
+@pytest.mark.filterwarnings("error")
+def test_empty_rows_teach_nothing(X, method):
+    som = SOM(method=method, missing="skip", init=X[:100], random_state=0).fit(X)
+    before = som.weights_
+    som.partial_fit(np.full((5, 3), np.nan))
+    np.testing.assert_allclose(som.weights_, before, atol=1e-12)
+    assert som.history_.notna().all(axis=None)
+
+
+@both_methods
+def test_an_empty_column_is_ignored_until_it_has_values(X, method, tmp_path):
+    frame, settings = pd.DataFrame(X, columns=list("abc")), {"method": method, "random_state": 0}
+    with pytest.warns(UserWarning, match="all NaN: d"):
+        SOM(missing="skip", **settings).fit(frame.assign(d=np.nan)).save(tmp_path / "map")
+    som, without = load(tmp_path / "map"), SOM(**settings).fit(frame)
+    np.testing.assert_allclose(som.weights_[..., :3], without.weights_, atol=1e-9)
+    for value in (np.nan, 1000.0):
+        wide = frame.assign(d=value)
+        np.testing.assert_allclose(som.transform(wide), without.transform(frame), atol=1e-9)
+        pd.testing.assert_frame_equal(som.impute(wide), wide)
+    som.partial_fit(wide[:50])
+    np.testing.assert_allclose(som.impute(frame.assign(d=np.nan))["d"], 1000)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.filterwarnings("error")
+def test_a_codebook_is_taken_unchanged(X, dtype, metric, tmp_path):
+    codebook = X[:12].reshape(3, 4, 3).astype(dtype)
+    som = SOM.from_weights(codebook, topology="hexagonal", metric=metric)
+    assert not np.shares_memory(som.weights_, codebook) and som.shape == (3, 4)
+    som.save(tmp_path / "map")
+    twin = load(tmp_path / "map")
+    np.testing.assert_array_equal(twin.weights_, codebook, strict=True)
+    expected = cdist(X, codebook.reshape(12, 3), metric).argmin(axis=1)
+    np.testing.assert_array_equal(twin.predict(X), expected)
+    np.testing.assert_array_equal(twin.partial_fit(X[:9]).weights_, som.partial_fit(X[:9]).weights_)
+
+
+@both_methods
+def test_a_codebook_goes_on_learning_and_a_few_rows_do_not_wipe_it(X, method):
+    trained = SOM().fit(X)
+    som, before = SOM.from_weights(trained.weights_, method=method), trained.quantization_error(X)
+    assert som.partial_fit(X[:3]).quantization_error(X) == pytest.approx(before, rel=0.02)
+    moved = X + 0.3
+    for _ in range(30):
+        som.partial_fit(moved)
+    assert som.quantization_error(moved) < 0.5 * trained.quantization_error(moved)
+
+
+def test_a_codebook_in_a_data_frame_names_the_features(X):
+    frame = pd.DataFrame(X, columns=list("abc"))
+    som = SOM.from_weights(frame[:6], shape=(2, 3))
+    assert som.predict(frame[:6]).tolist() == [*range(6)] and som.feature_names_in_[2] == "c"
+    with pytest.raises(ValueError, match="feature names"):
+        som.predict(frame[list("cba")])
+
+
+@pytest.mark.parametrize(
+    ("weights", "settings", "message"),
+    [
+        (np.ones((6, 3)), {}, "with the setting shape"),
+        (np.ones((6, 3)), {"shape": (2, 2)}, "do not fit"),
+        (np.ones((2, 3, 1)), {"shape": (3, 2)}, "do not fit"),
+        (np.ones((0, 3, 1)), {}, "shape"),
+        (np.ones((2, 3, 0)), {}, "0 feature"),
+        (np.full((2, 3, 1), np.nan), {}, "NaN"),
+        (np.ma.masked_equal([[[1], [2]]], 2), {}, "NaN"),
+        (np.zeros((2, 3, 1)), {"metric": "cosine"}, "all zeros"),
+        (np.ones((2, 3, 1)), {"topology": "hex"}, "topology"),
+    ],
+)
+def test_a_bad_codebook_is_refused(weights, settings, message):
+    with pytest.raises(ValueError, match=message):
+        SOM.from_weights(weights, **settings)
+
+
+def test_settings_from_pandas_and_torch_train_and_are_saved(X, tmp_path):
+    frame = pd.DataFrame(X, columns=list("abc"))
+    SOM(init=frame[:100], device=torch.device("cpu")).fit(frame).save(tmp_path / "map")
+    expected = SOM(init=X[:100]).fit(X).weights_
+    np.testing.assert_array_equal(load(tmp_path / "map").weights_, expected)
+    np.testing.assert_array_equal(load(tmp_path / "map").fit(frame).weights_, expected)
+    with pytest.raises(ValueError, match=r"init\[X.columns\]"):
+        SOM(init=frame[:100][list("cba")]).fit(frame)
+
+
 def test_clusters_are_connected_and_anomalies_stand_out():
     X, y = make_blobs(600, centers=8 * np.eye(4), random_state=0)
     som = SOM().fit(X)
@@ -234,10 +351,12 @@ def test_a_bad_setting_is_named(X, settings):
         ({"shape": (10**6, 10**6)}, [[1]], r"1,000,000 × 1,000,000 map .* needs about .* GB"),
         ({"metric": "cosine"}, [[1, 1], [0, 0]], "Row 1 of X is all zeros"),
         ({"metric": "cosine", "missing": "skip"}, [[1, 1]], "cosine"),
-        ({"missing": "skip"}, [[1, np.nan], [2, np.nan]], "Column 1 of X is all NaN"),
-        ({"missing": "skip"}, [[1, 2], [np.nan, np.nan]], "Row 1 of X is all NaN"),
+        ({"missing": "skip"}, [[np.nan, np.nan]], "X is all NaN"),
         ({"missing": "skip"}, [[1, np.nan], [np.inf, 1]], "infinity in row 1, column 0"),
         ({}, np.array([["2020-01-01"]], dtype="M8[D]"), "dates"),
+        ({}, [[1.5, date(2020, 1, 1)]], "dates"),
+        ({}, [[1.5, np.datetime64("2020")]], "dates"),
+        ({}, np.array([[1.5, pd.Timestamp("2020")]]), "dates"),
         ({}, pd.DataFrame({"size": [1, 2], "town": ["Ely", "Rye"]}), "town"),
         ({}, pd.DataFrame({"size": [1], "day": pd.to_datetime(["2020-01-01"])}), "day"),
     ],
@@ -373,13 +492,6 @@ def test_imports_stay_light():
         "from somlearn.som import *; print({'torch', 'matplotlib.pyplot'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\nset()\n"
-
-
-@pytest.mark.parametrize("kind", [SOMClassifier, SOMRegressor])
-@pytest.mark.parametrize("y", [["a", None], [1, np.nan], pd.Series([1, None], dtype="Int64")])
-def test_a_missing_target_is_refused(kind, y):
-    with pytest.raises(ValueError, match="y contains NaN"):
-        kind().fit([[0], [1]], y)
 
 
 @both_methods

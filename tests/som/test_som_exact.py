@@ -5,18 +5,26 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
+from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from somlearn import SOM
 from somlearn.som.engine.device import TorchSearch
-from somlearn.som.engine.online import REACH, OnlineMap
+from somlearn.som.engine.online import OnlineMap
 from somlearn.som.engine.rows import shuffled
 from somlearn.som.engine.search import Search
 from somlearn.som.lattice import Lattice
-from somlearn.som.quality import u_matrix
-from somlearn.som.rule import batch_update, bubble, gaussian, update
+from somlearn.som.rule import (
+    REACH,
+    batch_update,
+    bubble,
+    gaussian,
+    train_batch,
+    train_online,
+    update,
+)
 
 seeds = st.integers(0, 2**32)
 NEIGHBOURHOODS = {"gaussian": gaussian, "bubble": bubble}
@@ -132,7 +140,8 @@ def test_neighbours_u_matrix_and_topographic_error_match_a_drawing(lattice, seed
     som.weights_ = weights.reshape(*lattice.shape, 3)
     heights = (cdist(weights, weights) * adjacent).sum(axis=1) / adjacent.sum(axis=1).clip(1)
     np.testing.assert_allclose(som.u_matrix(), heights.reshape(lattice.shape))
-    np.testing.assert_allclose(u_matrix(weights * 1e-200, lattice), som.u_matrix() * 1e-200)
+    tiny = SOM.from_weights(som.weights_ * 1e-200, topology=som.topology, toroidal=som.toroidal)
+    np.testing.assert_allclose(tiny.u_matrix(), som.u_matrix() * 1e-200)
 
     order = cdist(X, weights).argsort(axis=1)
     torn = 1 - adjacent[order[:, 0], order[:, 1]].mean() if n > 1 else 0
@@ -162,6 +171,22 @@ def test_a_batch_epoch_is_the_plain_rule(lattice, seed, radius, name, n_rows):
     np.testing.assert_allclose(som.weights_.reshape(-1, 3), expected, atol=1e-11)
 
 
+@given(lattice=lattices(), seed=seeds, n_rows=st.integers(1, 250), n_epochs=st.integers(1, 4))
+def test_a_whole_training_is_the_chapters_loop(lattice, seed, n_rows, n_epochs):
+    rng = np.random.default_rng(seed)
+    X, start = rng.normal(size=(n_rows, 3)), rng.normal(size=(lattice.n_nodes, 3))
+    online = som_on(lattice, init=start, radius=3, method="online", schedule_length=n_rows)
+    expected = train_online(start, X, lattice, (3, 1), (0.5, 0.01))[-1]
+    np.testing.assert_allclose(online.partial_fit(X).weights_.reshape(-1, 3), expected, atol=1e-10)
+
+    X = rng.normal(size=(250, 3))
+    maps = train_batch(start, X, lattice, (3, 1), n_epochs)
+    # Nodes that lie alike among the winners move to one point, and rounding then picks the winner.
+    assume(all((pdist(weights) > 1e-9).all() for weights in maps[:-1]))
+    batch, expected = som_on(lattice, init=start, radius=3, n_epochs=n_epochs).fit(X), maps[-1]
+    np.testing.assert_allclose(batch.weights_.reshape(-1, 3), expected, atol=1e-10)
+
+
 @given(lattice=lattices(), seed=seeds)
 def test_a_batch_epoch_weighs_rows_and_skips_missing_values(lattice, seed):
     rng = np.random.default_rng(seed)
@@ -174,7 +199,7 @@ def test_a_batch_epoch_weighs_rows_and_skips_missing_values(lattice, seed):
     shares = np.exp(-((lattice_distances(lattice)[:, winners] / 2) ** 2)) * row_weights
     expected = shares @ np.nan_to_num(X) / (shares @ ~np.isnan(X))
     np.testing.assert_allclose(som.weights_.reshape(-1, 4), expected, atol=1e-11)
-    np.testing.assert_allclose(som.transform(X), true_distances(X, expected), atol=1e-10)
+    np.testing.assert_allclose(som.transform(X), nan_euclidean_distances(X, expected), atol=1e-10)
 
 
 @given(lattice=lattices(), seed=seeds)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.colors import to_rgba
+from matplotlib.text import Text
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 
@@ -82,6 +83,58 @@ def test_a_cell_has_the_colour_of_its_commonest_label():
     }
     expected = [colours["b"], to_rgba("white"), colours["a"]]
     np.testing.assert_array_equal(ax.collections[0].get_facecolor(), expected)
+
+
+def drawn(ax):
+    return np.ma.filled(ax.collections[0].get_array(), np.nan)
+
+
+def test_pandas_values_are_drawn_at_the_nodes_that_their_labels_name(som):
+    few = X[:60]
+    table = pd.DataFrame(som.positions(few), columns=["row", "column"])
+    table["node"], hits = som.predict(few), som.hits(few).ravel()
+    assert not hits.all()
+    by_place = table.groupby(["row", "column"]).size()
+    for counts in [
+        table["node"].value_counts(),
+        table["node"].astype("Int64").value_counts(),
+        table[["node"]].value_counts(),
+        table.groupby("node")[["row"]].count(),
+        by_place[::-1],
+        by_place.unstack().iloc[::-1, ::-1],
+    ]:
+        expected = np.where(hits, hits, np.nan)
+        np.testing.assert_array_equal(drawn(api.plot_nodes(som, counts)), expected)
+
+
+@pytest.mark.parametrize("index", [[0, 12], [-1, 0], ["a", "b"], [1, 1], [0.5, 1]])
+def test_labels_that_are_not_nodes_are_refused(som, index):
+    with pytest.raises(ValueError, match="must be node numbers"):
+        api.plot_nodes(som, pd.Series([1, 2], index))
+
+
+def test_labels_are_matched_to_rows_by_index(som):
+    def colours(rows, labels):
+        return api.plot_labels(som, rows, labels).collections[0].get_facecolor()
+
+    np.testing.assert_array_equal(colours(X, y[::-1]), colours(X, y.to_numpy()))
+    np.testing.assert_array_equal(colours(X[::-2], y), colours(X[::-2], y.to_numpy()[::-2]))
+
+
+@pytest.mark.parametrize("text", ["price_$_per_$", "$10-$20", "_first"])
+def test_users_text_is_drawn_as_written(text):
+    frame = X.set_axis([text, *"abc"], axis=1)
+    som = SOM(shape=(3, 4)).fit(frame)
+    many = [text] * 140 + list("abcdefghij")  # More classes than colours, so cells are written on.
+    for ax in [
+        api.plot_components(som, text),
+        api.plot_nodes(som, np.arange(12), label=text),
+        api.plot_labels(som, frame, [text] * 150),
+        api.plot_labels(som, frame, many),
+    ]:
+        ax.figure.canvas.draw()
+        shown = [each for each in ax.figure.findobj(Text) if text in each.get_text()]
+        assert shown and not any(each.get_parse_math() for each in shown)
 
 
 def test_prototypes_are_tiled_in_place():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["add_rows", "smooth", "smoothed_means", "trimmed"]
 
-# %% ../../../nbs/som/engine/batch.ipynb #4e520f3a
+# %% ../../../nbs/som/engine/batch.ipynb #0be9dc65
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from ...base.kernels import kernel
 from ...base.types import Doubles, Indices
 from ..lattice import Lattice
 from ..rule import UNREACHED, Neighbourhood, gaussian
+from .geometry import offsets
 
 
 # %% ../../../nbs/som/engine/batch.ipynb #d112e5f3
@@ -37,9 +38,9 @@ def add_rows(
             counts[node, k] += weight if X[row, k] == X[row, k] else 0.0
 
 
-# %% ../../../nbs/som/engine/batch.ipynb #426f85ad
+# %% ../../../nbs/som/engine/batch.ipynb #58d966b0
 def trimmed(shares: Doubles, threshold: float) -> Doubles:
-    """`shares`, laid out as `Lattice.offsets` is, less entries not above `threshold`."""
+    """`shares`, laid out as `offsets` is, less entries not above `threshold`."""
     shares = np.where(shares > threshold, shares, 0.0)
     _, rows, columns = shares.shape
     top = int(shares.any(axis=(0, 2)).argmax())
@@ -65,7 +66,7 @@ def _spread(values: Doubles, shares: Doubles, depth: int) -> Doubles:
     return result
 
 
-# %% ../../../nbs/som/engine/batch.ipynb #35994123
+# %% ../../../nbs/som/engine/batch.ipynb #abd2db35
 def smooth(
     values: Doubles, lattice: Lattice, radius: float, neighbourhood: Neighbourhood
 ) -> Doubles:
@@ -78,7 +79,7 @@ def smooth(
 
     grid = values.reshape(rows, -1)
     if neighbourhood is not gaussian:
-        result = spread(grid, neighbourhood(lattice.offsets(), radius))
+        result = spread(grid, neighbourhood(offsets(lattice), radius))
     else:
         parity, down, across = np.ogrid[:2, 1 - rows : rows, 1 - columns : columns]
         downwards = gaussian(
@@ -100,11 +101,15 @@ def smoothed_means(
     lattice: Lattice,
     radius: float,
     neighbourhood: Neighbourhood = gaussian,
+    prior: Doubles | float = 0.0,
+    prior_count: float = 0.0,
 ) -> Doubles:
     """The weights after a batch step, from the sums and counts that `add_rows` made."""
-    totals = smooth(counts, lattice, radius, neighbourhood)
+    totals = smooth(counts, lattice, radius, neighbourhood) + prior_count
     reached = totals > UNREACHED * counts.sum(axis=0)
     means = smooth(sums, lattice, radius, neighbourhood)
+    if prior_count:
+        means += prior_count * (prior - origin)
     means /= np.where(reached, totals, 1)
     means += origin
     np.copyto(means, weights, where=~reached)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["Frame", "Search", "all_distances", "distance", "lowest", "shortlist"]
 
-# %% ../../../nbs/som/engine/search.ipynb #a1bd942d
+# %% ../../../nbs/som/engine/search.ipynb #649aac15
 import threading
 from typing import Any
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ...base.kernels import kernel
 from ...base.types import Doubles, Indices
-from .rows import magnifier
+from .scaling import magnifier
 
 
 # %% ../../../nbs/som/engine/search.ipynb #30d08bcb
@@ -73,7 +73,7 @@ def _load(X: Doubles, frame: Frame, tile: NDArray[np.float32]) -> None:
         tile[row, -1] = min(total, 1e30)
 
 
-# %% ../../../nbs/som/engine/search.ipynb #dafcebda
+# %% ../../../nbs/som/engine/search.ipynb #02a37be7
 @kernel
 def lowest(bits: NDArray[Any], row: int) -> Any:
     """The minimum of a row of integers."""
@@ -106,7 +106,7 @@ def _nearest(
     nodes: Indices,
     distances: Doubles,
 ) -> None:
-    """Fill `nodes` and `distances`, which have a column for each rank wanted."""
+    """Fill `nodes` and `distances`: column 0 for the nearest node, 1 for the next, and so on."""
     tile_size, bits = len(tile), scores.view(np.int32)
     for start in range(0, len(X), tile_size):
         size = min(tile_size, len(X) - start)
@@ -125,7 +125,7 @@ def _nearest(
                         if exact < least:
                             best, least = node, exact
                 nodes[row, rank], distances[row, rank] = best, least
-                scores[i, best] = np.inf  # Out of the race for the next rank.
+                scores[i, best] = np.inf  # So that the next rank finds another node.
 
 
 # %% ../../../nbs/som/engine/search.ipynb #229b9c9d

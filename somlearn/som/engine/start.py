@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["initial_weights", "on_principal_plane", "on_sampled_rows", "typical_row"]
 
-# %% ../../../nbs/som/engine/start.ipynb #b59c08a8
+# %% ../../../nbs/som/engine/start.ipynb #7a9d33af
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,14 @@ from sklearn.utils.extmath import randomized_svd
 from ...base.checks import check_choice
 from ...base.types import Doubles, Indices
 from ..lattice import Lattice
-from .rows import LARGEST, Rows, magnifier, unit_length
+from .checks import check_weights
+from .rows import Rows
+from .scaling import magnifier, unit_length
 
 
-# %% ../../../nbs/som/engine/start.ipynb #03f3e84d
+# %% ../../../nbs/som/engine/start.ipynb #fe67c015
 def typical_row(rows: Rows) -> Doubles:
-    """Each feature's median, in the first few rows that have the feature and a weight."""
+    """Each feature's median, in the first few rows that have it and a weight; NaN if none does."""
     typical = np.full(rows.n_features, np.nan)
     size = min(rows.block_size, 256)
     for start in range(0, len(rows), size):
@@ -30,8 +32,8 @@ def typical_row(rows: Rows) -> Doubles:
             median = np.nanmedian if rows.skip_missing else np.median
             typical[found] = median(block[:, found], axis=0)
         if not np.isnan(typical).any():
-            return typical
-    raise ValueError(f"Column {np.isnan(typical).argmax()} of X is all NaN. Drop it.")
+            break
+    return typical
 
 
 def _complete(rows: Rows, which: Indices, typical: Doubles) -> Doubles:
@@ -39,7 +41,7 @@ def _complete(rows: Rows, which: Indices, typical: Doubles) -> Doubles:
     return np.where(np.isnan(block), typical, block)
 
 
-# %% ../../../nbs/som/engine/start.ipynb #f5e435b5
+# %% ../../../nbs/som/engine/start.ipynb #fff42f12
 def on_principal_plane(
     rows: Rows, lattice: Lattice, typical: Doubles, rng: np.random.Generator
 ) -> Doubles:
@@ -55,8 +57,9 @@ def on_principal_plane(
     mean, scale = shares @ X, magnifier((high - low).max())
     X -= mean
     X *= scale * np.sqrt(shares)[:, None]
-    # The probes are fixed, so a table that is read whole gives one start, whatever the seed.
+    # The solver's seed is fixed, so that a small table has one start whatever `random_state` is.
     _, spreads, directions = randomized_svd(X, 2, n_iter=4, transpose=False, random_state=0)
+    # A component's sign is arbitrary. Fix it, so that the map is never mirrored by chance.
     directions *= np.where(directions @ np.sqrt(np.arange(2, X.shape[1] + 2)) < 0, -1, 1)[:, None]
 
     places = lattice.coordinates()
@@ -80,7 +83,7 @@ def on_sampled_rows(
     return _complete(rows, which, typical)
 
 
-# %% ../../../nbs/som/engine/start.ipynb #d9cfacf4
+# %% ../../../nbs/som/engine/start.ipynb #13d01157
 def initial_weights(
     init: Any, rows: Rows, lattice: Lattice, typical: Doubles, rng: np.random.Generator
 ) -> Doubles:
@@ -96,9 +99,7 @@ def initial_weights(
                 f"init must be 'pca', 'sample' or an array of shape {shapes[0]} or {shapes[1]}; "
                 f"got a {type(init).__name__} of shape {np.shape(init)}"
             )
-        weights = np.array(init, dtype=np.float64, order="C").reshape(shapes[1])
-        if not (np.abs(weights) <= LARGEST).all():
-            raise ValueError(f"init contains NaN, infinity or a value beyond ±{LARGEST:g}")
+        weights = check_weights("init", init).reshape(shapes[1])
     if rows.unit:
         weights = unit_length(weights)
         weights[~weights.any(axis=1)] = rows.read(slice(0, 1))  # Zero has no direction.

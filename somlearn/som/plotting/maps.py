@@ -4,10 +4,6 @@
 
 # %% auto #0
 __all__ = [
-    "draw_classes",
-    "draw_nodes",
-    "draw_prototypes",
-    "draw_u_matrix",
     "plot_clusters",
     "plot_components",
     "plot_hits",
@@ -18,169 +14,79 @@ __all__ = [
     "plot_u_matrix",
 ]
 
-# %% ../../../nbs/som/plotting/maps.ipynb #6e6b9ead
-from itertools import cycle
+# %% ../../../nbs/som/plotting/maps.ipynb #0f3c8fa2
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
-from matplotlib.colors import to_rgba
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from ...base.checks import check_choice, check_number
 from ...base.drawing import PALETTE, axes
 from ..lattice import Lattice
-from ..quality import u_matrix
+from .cells import draw_classes, draw_nodes, draw_prototypes
 
 if TYPE_CHECKING:
-    from somlearn.som.engine.estimator import BaseSOM
+    from somlearn.som.engine.reading import BaseSOM
 
 
-# %% ../../../nbs/som/plotting/maps.ipynb #c9453666
-def _centres(lattice: Lattice) -> NDArray[np.float64]:
-    return np.asarray(lattice.coordinates() / np.array([1, lattice.row_height]))
-
-
-def _frame(ax: Axes, lattice: Lattice, title: str, aspect: float) -> None:
-    ax.set(title=title, xlabel="column", ylabel="row")
-    # A long chain would be a hairline.
-    ax.set_aspect(aspect if max(lattice.shape) <= 30 * min(lattice.shape) else "auto")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-
-
-def _cells(ax: Axes, lattice: Lattice, title: str, **style: Any) -> PolyCollection:
-    if lattice.hexagonal:
-        corners = np.array([(0, -4), (3, -2), (3, 2), (0, 4), (-3, 2), (-3, -2)]) / 6
-    else:
-        corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
-    outlines = _centres(lattice)[:, None] + corners
-    cells = PolyCollection(list(outlines), edgecolors="face", linewidths=0.3, **style)
-    ax.add_collection(cells)
-    (left, top), (right, bottom) = outlines.min(axis=(0, 1)), outlines.max(axis=(0, 1))
-    ax.set(xlim=(left, right), ylim=(bottom, top))
-    _frame(ax, lattice, title, lattice.row_height)
-    return cells
-
-
-def _colour_bar(ax: Axes, drawn: Any, label: str, **style: Any) -> None:
-    # An inset follows the map's own height. A flat map, such as a chain, needs a taller bar.
-    height = (
-        max(0.4 / (ax.get_data_ratio() * aspect), 1) if (aspect := ax.get_aspect()) != "auto" else 1
-    )
-    bar = ax.inset_axes((1.03, (1 - height) / 2, 0.04, height))
-    ax.figure.colorbar(drawn, cax=bar, label=label, **style)
-
-
-def draw_nodes(
-    values: ArrayLike,
-    lattice: Lattice,
-    title: str,
-    label: str,
-    ax: Axes | None = None,
-    cmap: str = "viridis",
-) -> Axes:
-    """Colour each node by its value. `label` names the colour bar."""
-    numbers = np.ravel(values)
-    if len(numbers) != lattice.n_nodes:
+# %% ../../../nbs/som/plotting/maps.ipynb #7fe159b7
+def _by_node(values: Any, lattice: Lattice) -> NDArray[Any]:
+    """`values` as an array of one value for each node, with NaN where pandas has none."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        # One column that is named, and not numbered, is a Series, as `groupby` often gives.
+        values = values.iloc[:, 0] if values.columns.inferred_type != "integer" else values
+    if isinstance(values, pd.DataFrame):
+        places = pd.MultiIndex.from_product([values.index, values.columns.get_level_values(-1)])
+        values = pd.Series(values.to_numpy().ravel(), places)
+    if not isinstance(values, pd.Series):
+        if np.shape(values) not in [lattice.shape, (lattice.n_nodes,)]:
+            raise ValueError(
+                f"values must have the map's shape, {lattice.shape}, or one value for each of "
+                f"{lattice.n_nodes} nodes; got {np.shape(values)}"
+            )
+        return np.ma.asarray(values).astype(float).filled(np.nan)
+    by_place = values.index.nlevels > 1
+    nodes = pd.MultiIndex.from_arrays(lattice.places()) if by_place else range(lattice.n_nodes)
+    number_of = {node: number for number, node in enumerate(nodes)}
+    # `DataFrame.value_counts` wraps even a single label in a tuple.
+    labels = values.index if by_place else values.index.get_level_values(0)
+    wrong = [label for label in labels if label not in number_of]
+    if wrong or labels.has_duplicates:
+        fault = f"{wrong[0]!r} is no node" if wrong else "a node comes twice"
         raise ValueError(
-            f"Give one value for each of {lattice.n_nodes} nodes; got {np.shape(values)}"
+            f"The labels of values must be node numbers, or (row, column), of a {lattice.shape} "
+            f"map, but {fault}. To draw them in the order given, pass values.to_numpy()."
         )
-    ax = axes(ax, (5, 4))
-    ticks = MaxNLocator("auto", integer=True) if numbers.dtype.kind in "iu" else None
-    _colour_bar(ax, _cells(ax, lattice, title, array=numbers, cmap=cmap), label, ticks=ticks)
-    return ax
+    numbers = np.full(lattice.n_nodes, np.nan)
+    numbers[[number_of[label] for label in labels]] = values.to_numpy(float, na_value=np.nan)
+    return numbers
 
 
-def draw_u_matrix(weights: NDArray[Any], lattice: Lattice, ax: Axes | None = None) -> Axes:
-    """Draw the U-matrix of `weights` (nodes, features)."""
-    heights = u_matrix(weights, lattice)
-    return draw_nodes(heights, lattice, "U-matrix", "mean distance to neighbours", ax, "Greys")
+def _by_row(X: Any, y: Any) -> Any:
+    """`y` in the order of the rows of `X`, if both are pandas and `y` has each row's label once."""
+    both = isinstance(X, pd.DataFrame) and isinstance(y, pd.Series)
+    return y.loc[X.index] if both and y.index.is_unique and X.index.isin(y.index).all() else y
 
 
-# %% ../../../nbs/som/plotting/maps.ipynb #97f99e77
-def draw_classes(
-    codes: NDArray[Any], names: list[str], lattice: Lattice, title: str, ax: Axes | None = None
-) -> Axes:
-    """Colour each node by its code, an index into `names`. A code of -1 is a node with no rows."""
-    palette = [colour for name, colour in PALETTE.items() if name != "black"]
-    turns = np.arange(len(names)) // len(palette)
-    written = turns.any() and (max(lattice.shape) <= 20 or turns.max() > 2)
-    # Writing needs pale cells, and each turn through the palette is paler again.
-    strengths = (0.7 if written else 1) / 2.5 ** (turns % 3)
-    colours = [*map(to_rgba, cycle(palette), strengths), to_rgba("white")]
-    ax = axes(ax, (5.5, 4))
-    _cells(ax, lattice, title, facecolors=[colours[code] for code in codes.ravel()])
-    keys = list(zip(names, colours, strict=False))
-    if written:
-        keys = []
-        for (x, y), code in zip(_centres(lattice), codes.ravel(), strict=True):
-            if code >= 0:
-                ax.text(x, y, names[code], ha="center", va="center", fontsize="x-small")
-    keys += [("no rows", colours[-1])] if (codes < 0).any() else []
-    if keys:
-        patches = [Patch(facecolor=colour, edgecolor="grey") for _, colour in keys]
-        ax.legend(
-            patches,
-            [name for name, _ in keys],
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            frameon=False,
-        )
-    return ax
-
-
-def draw_prototypes(
-    weights: NDArray[Any],
-    lattice: Lattice,
-    image_shape: tuple[int, int] | None = None,
-    ax: Axes | None = None,
-) -> Axes:
-    """Draw each row of `weights` at its node, as an image of `image_shape` (or square)."""
-    n_features = weights.shape[1]
-    height, width = image_shape or (round(n_features**0.5),) * 2
-    if height * width != n_features:
-        raise ValueError(
-            f"{n_features} features do not make a {height} × {width} image. Give image_shape."
-        )
-    tiles = weights.astype(np.float32).reshape(*lattice.shape, height, width)
-    tiles = np.pad(tiles, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=np.nan)  # A gutter.
-    rows, columns, height, width = tiles.shape
-    shift = width // 2 * lattice.hexagonal
-    mosaic = np.full((rows * height, columns * width + shift), np.nan, dtype=np.float32)
-    for row, images in enumerate(tiles):
-        left = row % 2 * shift
-        mosaic[row * height : (row + 1) * height, left : left + columns * width] = np.hstack(
-            [*images]
-        )
-    ax = axes(ax, (5.5, 4.6))
-    extent = (-0.5, mosaic.shape[1] / width - 0.5, rows - 0.5, -0.5)
-    image = ax.imshow(mosaic, cmap="Greys", extent=extent, origin="upper")
-    _frame(ax, lattice, "Prototypes", height / width)
-    _colour_bar(ax, image, "weight")
-    return ax
-
-
-# %% ../../../nbs/som/plotting/maps.ipynb #eccc0e1b
+# %% ../../../nbs/som/plotting/maps.ipynb #c66b311d
 def plot_u_matrix(som: "BaseSOM", ax: Axes | None = None) -> Axes:
     """Draw each node's mean distance to its neighbours. Dark ridges part the clusters."""
-    return draw_u_matrix(som._prototypes(), som._lattice(), ax)
+    label = "mean distance to neighbours"
+    return draw_nodes(som.u_matrix(), som._lattice(), "U-matrix", label, ax, "Greys")
 
 
 def plot_nodes(
     som: "BaseSOM", values: ArrayLike, ax: Axes | None = None, *, label: str = "value"
 ) -> Axes:
-    """Colour each node by a number of your own, from an array (rows, columns) or (nodes,)."""
+    """Colour each node by a number of your own, from an array (rows, columns) or (nodes,).
+
+    pandas values go by their labels, and a node that has none is left blank. A Series is indexed by
+    node, as `predict` numbers them, or by (row, column). A DataFrame is laid out as the map is.
+    """
     lattice = som._lattice()
-    if np.ndim(values) != 1 and np.shape(values) != lattice.shape:
-        raise ValueError(
-            f"values must have the map's shape, {lattice.shape}; got {np.shape(values)}"
-        )
-    return draw_nodes(values, lattice, f"{label} by node", label, ax)
+    return draw_nodes(_by_node(values, lattice), lattice, f"{label} by node", label, ax)
 
 
 def plot_hits(som: "BaseSOM", X: Any, ax: Axes | None = None) -> Axes:
@@ -189,12 +95,17 @@ def plot_hits(som: "BaseSOM", X: Any, ax: Axes | None = None) -> Axes:
 
 
 def plot_labels(som: "BaseSOM", X: Any, y: ArrayLike, ax: Axes | None = None) -> Axes:
-    """Draw the commonest label `y` among the rows that each node wins, ignoring missing ones."""
-    nodes, lattice = som._best(som._rows(X)), som._lattice()
+    """Draw the commonest label `y` among the rows that each node wins, ignoring missing ones.
+
+    A Series is matched to a DataFrame by index, if it has each of its labels once. Otherwise
+    labels go by position.
+    """
+    (nodes, errors), lattice, y = som._winners(som._rows(X)), som._lattice(), _by_row(X, y)
     if np.shape(y) != nodes.shape:
         raise ValueError(f"y must have one label for each of {len(nodes)} rows; got {np.shape(y)}")
     codes, names = pd.factorize(pd.Series(y), sort=True)
-    counts = pd.DataFrame({"node": nodes, "code": codes})[codes >= 0].value_counts().sort_index()
+    known = (codes >= 0) & ~np.isnan(errors)
+    counts = pd.DataFrame({"node": nodes, "code": codes})[known].value_counts().sort_index()
     commonest = np.full(lattice.n_nodes, -1)
     for node, code in counts.groupby("node").idxmax():
         commonest[node] = code
