@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 RUN := "$(BIN)"
 EXPERIMENTS := $(basename $(notdir $(wildcard nbs/experiments/*.ipynb)))
 
-.PHONY: reproduce test lab lint drift sync figures docs peers avalanche
+.PHONY: reproduce test lab lint drift sync figures docs benchmarks peers avalanche
 
 reproduce: $(VENV)/has-base  ## both papers, reduced, into results/quick
 	$(RUN)/somlearn reproduce --profile quick
@@ -45,6 +45,12 @@ figures: $(VENV)/has-base  ## redraw figures/, computing any record that it lack
 docs: $(VENV)/has-dev  ## the manual as a site, in _docs
 	@command -v quarto >/dev/null || { echo "make docs needs Quarto: https://quarto.org, or conda-forge's quarto"; exit 1; }
 	$(RUN)/nbdev-docs --n-workers 1
+
+benchmarks: $(VENV)/has-benchmark $(VENV)/has-dev  ## time this machine; set SOMLEARN_DATA for full MNIST
+	for what in learners "som --large" subspace; do \
+	$(RUN)/somlearn benchmark $$what --data "$$SOMLEARN_DATA" --out figures/benchmarks || exit; done
+	$(RUN)/jupyter execute --inplace nbs/benchmarks.ipynb
+	$(SYNC)
 
 peers: $(VENV)/has-benchmark  ## compute the runs of Stable-Baselines3 again
 	$(RUN)/python -c "from somlearn.lab.studies.beyond import PEERS; from somlearn.lab.reproduction import Reproduction; Reproduction('paper', 'figures').gather(PEERS, recompute=True)"

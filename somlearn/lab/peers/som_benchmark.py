@@ -41,7 +41,7 @@ from ...som import SOM
 Table = NDArray[np.float32]
 
 
-# %% ../../../nbs/lab/peers/som_benchmark.ipynb #1c2ed5dd
+# %% ../../../nbs/lab/peers/som_benchmark.ipynb #3b1c72aa
 @dataclass(frozen=True)
 class Run:
     """`task` ("batch", "online" or "search") on `rows` of `data`, with a `side` × `side` map."""
@@ -58,7 +58,7 @@ class Run:
 def _somlearn(run: Run, X: Table, weights: Table) -> Callable[[], Any]:
     som = SOM(shape=(run.side, run.side), n_epochs=run.epochs, n_jobs=run.threads, random_state=0)
     if run.task == "search":
-        som.fit(X[:2]).weights_ = weights
+        som = SOM.from_weights(weights, n_jobs=run.threads)
         return lambda: som.predict(X)
     som.set_params(method=run.task, final_radius=2**0.5 if run.task == "online" else None)
     return lambda: som.fit(X).weights_
@@ -169,7 +169,7 @@ PEERS = {"minisom": _minisom, "somoclu": _somoclu, "torchsom": _torchsom, "xpyso
 LIBRARIES = {"somlearn": _somlearn, BARE: _product, **PEERS}
 
 
-# %% ../../../nbs/lab/peers/som_benchmark.ipynb #bdbad773
+# %% ../../../nbs/lab/peers/som_benchmark.ipynb #c88a1e89
 def _held(process: psutil.Process) -> int:
     memory = process.memory_info()
     return int(memory.rss - getattr(memory, "shared", 0))
@@ -211,8 +211,7 @@ def measure(run: Run, folder: Path) -> dict[str, Any]:
     row |= {"quantization_error": np.nan, "topographic_error": np.nan}
     if result["weights"] is not None:
         test = np.load(folder / f"{run.data} test.npy")
-        judge = SOM(shape=(run.side, run.side), n_epochs=1, n_jobs=1).fit(test[:2])
-        judge.weights_ = result["weights"]
+        judge = SOM.from_weights(result["weights"], n_jobs=1)
         row["quantization_error"] = judge.quantization_error(test)
         row["topographic_error"] = judge.topographic_error(test)
     return row | {"peak_megabytes": result["peak"] / 1e6}

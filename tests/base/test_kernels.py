@@ -1,0 +1,68 @@
+"""Compiled code follows its source, and needs no cache."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import somlearn
+
+MODULES = {
+    "rewards": "GOAL = 1000\n",
+    "rules": """
+from .base.kernels import jitable
+from .rewards import GOAL
+
+@jitable
+def reward(steps):
+    return GOAL - 10 * steps
+""",
+    "loop": """
+from . import rules
+from .base.kernels import kernel
+
+@kernel
+def paid(steps):
+    return rules.reward(steps)
+""",
+}
+
+
+@pytest.fixture
+def package(tmp_path):
+    """A small installed somlearn, whose kernel has a function and a constant of other files."""
+    package = tmp_path / "somlearn"
+    (package / "base").mkdir(parents=True)
+    shutil.copy(Path(somlearn.__file__).parent / "base" / "kernels.py", package / "base")
+    for name, source in {"__init__": "", **MODULES}.items():
+        (package / f"{name}.py").write_text(source)
+    return package
+
+
+def paid(package, **variables):
+    """What the kernel returns in a new process, and how many forms of it came from the cache."""
+    code = "from somlearn.loop import paid; print(paid(1), len(paid.stats.cache_hits))"
+    environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"} | variables
+    output = subprocess.check_output(
+        [sys.executable, "-B", "-c", code], cwd=package.parent, env=environment
+    )
+    return tuple(map(int, output.split()))
+
+
+def test_an_upgrade_of_what_a_kernel_calls_renews_it(package):
+    assert [paid(package), paid(package)] == [(990, 0), (990, 1)]
+    (package / "rewards.py").write_text("GOAL = 2000\n")
+    assert paid(package) == (1990, 0)
+    (package / "rules.py").write_text(MODULES["rules"].replace("10 *", "20 *"))
+    assert paid(package) == (1980, 0)
+
+
+def test_kernels_work_where_no_folder_is_writable(package):
+    # A file in a folder's place stops root too, which permissions would not.
+    blocked = package / "__pycache__"
+    blocked.touch()
+    assert paid(package, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == (990, 0)
+    assert not list(package.parent.rglob("*.nb[ic]"))
