@@ -95,6 +95,20 @@ def test_a_job_that_kills_dasks_workers_is_explained(tmp_path):
         computed(tmp_path, partial(os._exit, 1), scheduler=workers.scheduler_address)
 
 
+def test_a_lost_scheduler_is_explained(tmp_path):
+    def close_later():
+        wait_for(lambda: list(tmp_path.glob("*.here")))
+        workers.sync(workers.scheduler.close)
+        (tmp_path / "closed.here").touch()
+
+    import dask
+
+    impatient = dask.config.set({"distributed.comm.timeouts.connect": "2s"})  # for the tidying up
+    with impatient, cluster(1) as workers, pytest.raises(OSError, match="Lost the Dask scheduler"):
+        threading.Thread(target=close_later, daemon=True).start()
+        computed(tmp_path, partial(meet, tmp_path), scheduler=workers.scheduler_address)
+
+
 def test_a_job_that_kills_a_local_worker_is_explained(tmp_path):
     with pytest.raises(RuntimeError, match=r"worker process died.* enough memory"):
         computed(tmp_path, partial(os._exit, 1), n_jobs=2)

@@ -37,7 +37,7 @@ def frozen_score(agent: Any, env: gymnasium.Env[Any, Any], every: int = 1) -> fl
     return float(np.mean([len(play(agent, env, i, start)[1]) for i, start in enumerate(starts)]))
 
 
-# %% ../../../nbs/lab/running/policies.ipynb #f2662413
+# %% ../../../nbs/lab/running/policies.ipynb #98111b33
 MOVED_GAP = "\n".join([".........G", ".........."] + ["....#....."] * 8)
 
 
@@ -66,7 +66,7 @@ class PolicyTest(Problem):
         """A new environment, before any change."""
         if self.env:
             return gymnasium.make(self.env)
-        text = Maze.one_wall().text if self.maze == "one_wall" else random_text(self.maze_seed)
+        text = Maze.one_wall().text if self.maze_seed is None else random_text(self.maze_seed)
         return Maze(text, noise=self.noise or 0)
 
     def start(self, run: Run, images: None, device: str) -> Training:

@@ -26,7 +26,7 @@ from .learners import LEARNERS
 from .runs import Problem, Run, Training
 
 
-# %% ../../../nbs/lab/running/streams.ipynb #c52f86e5
+# %% ../../../nbs/lab/running/streams.ipynb #1b9770f6
 @dataclass(frozen=True)
 class StreamProblem(Problem):
     """A stream of tasks made from images."""
@@ -55,8 +55,8 @@ class StreamProblem(Problem):
     def cost(self, run: Run) -> float:
         """A guess of the seconds, which grow with the samples and with the hidden units."""
         per_unit = {"EWC": 4e-8, "GEM": 4e-8 + 5e-10 * run.settings.get("memory", 0)}
-        n_samples = self.n_tasks * self.samples_per_task
-        return n_samples * ((_n_units(run) or 1000) + 400) * per_unit.get(run.learner, 2e-8)
+        n_samples, n_units = self.n_tasks * self.samples_per_task, _n_units(run) or 1000
+        return float(n_samples * (n_units + 400) * per_unit.get(run.learner, 2e-8))
 
     def revision(self, run: Run) -> int:
         """2 if revision 1 may have tested `run` only after the next task had begun."""
