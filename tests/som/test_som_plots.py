@@ -101,6 +101,7 @@ def test_pandas_values_are_drawn_at_the_nodes_that_their_labels_name(som):
         table[["node"]].value_counts(),
         table.groupby("node")[["row"]].count(),
         by_place[::-1],
+        by_place.to_frame(),
         by_place.unstack().iloc[::-1, ::-1],
     ]:
         expected = np.where(hits, hits, np.nan)

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ["TrainableSOM"]
 
-# %% ../../../nbs/som/engine/fitting.ipynb #fc7dd410
+# %% ../../../nbs/som/engine/fitting.ipynb #5629d27c
 import warnings
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -40,7 +41,7 @@ from .start import initial_weights, typical_row
 from .training import Progress, Schedule, Trainer
 
 
-# %% ../../../nbs/som/engine/fitting.ipynb #fa58b999
+# %% ../../../nbs/som/engine/fitting.ipynb #e806f5cf
 @dataclass(kw_only=True, repr=False, eq=False)
 class TrainableSOM(Model):
     """The settings and the training of `SOM`, `SOMClassifier` and `SOMRegressor`."""
@@ -152,9 +153,10 @@ class TrainableSOM(Model):
         rows = replace(rows, ignored=progress.empty_columns)
         schedule, neighbourhood = self._schedule(lattice), NEIGHBOURHOODS[self.neighbourhood]
         trainer = Trainer(rows, lattice, schedule, progress, neighbourhood, search, self.n_jobs)
-        total = len(rows) * (1 if chunk else n_epochs)
-        with tqdm(total=total, unit=" rows", disable=not self.verbose) as bar:
-            trainer.on_rows = bar.update
+        with ExitStack() as stack:
+            if self.verbose:  # Even a hidden bar would start a thread of its own.
+                total = len(rows) * (1 if chunk else n_epochs)
+                trainer.on_rows = stack.enter_context(tqdm(total=total, unit=" rows")).update
             if self.method == "online" and chunk:
                 weights = trainer.online(weights, rows.blocks())
             elif self.method == "online":

@@ -75,7 +75,7 @@ def draw_nodes(
     return ax
 
 
-# %% ../../../nbs/som/plotting/cells.ipynb #fd1a5893
+# %% ../../../nbs/som/plotting/cells.ipynb #7c020286
 def draw_classes(
     codes: NDArray[Any], names: list[str], lattice: Lattice, title: str, ax: Axes | None = None
 ) -> Axes:
@@ -98,8 +98,9 @@ def draw_classes(
     if keys:
         patches = [Patch(facecolor=colour, edgecolor="grey") for _, colour in keys]
         labels = [name for name, _ in keys]
-        place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-        as_written(ax.legend(patches, labels, **place))
+        as_written(
+            ax.legend(patches, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        )
     return ax
 
 

@@ -31,12 +31,11 @@ if TYPE_CHECKING:
     from somlearn.som.engine.reading import BaseSOM
 
 
-# %% ../../../nbs/som/plotting/maps.ipynb #7fe159b7
+# %% ../../../nbs/som/plotting/maps.ipynb #a338a0be
 def _by_node(values: Any, lattice: Lattice) -> NDArray[Any]:
     """`values` as an array of one value for each node, with NaN where pandas has none."""
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-        # One column that is named, and not numbered, is a Series, as `groupby` often gives.
-        values = values.iloc[:, 0] if values.columns.inferred_type != "integer" else values
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1 and values.columns.name is None:
+        values = values.iloc[:, 0]  # A Series in a frame, and not a pivot table of one column.
     if isinstance(values, pd.DataFrame):
         places = pd.MultiIndex.from_product([values.index, values.columns.get_level_values(-1)])
         values = pd.Series(values.to_numpy().ravel(), places)
@@ -46,7 +45,7 @@ def _by_node(values: Any, lattice: Lattice) -> NDArray[Any]:
                 f"values must have the map's shape, {lattice.shape}, or one value for each of "
                 f"{lattice.n_nodes} nodes; got {np.shape(values)}"
             )
-        return np.ma.asarray(values).astype(float).filled(np.nan)
+        return np.asarray(np.ma.filled(np.ma.asarray(values, dtype=float), np.nan))
     by_place = values.index.nlevels > 1
     nodes = pd.MultiIndex.from_arrays(lattice.places()) if by_place else range(lattice.n_nodes)
     number_of = {node: number for number, node in enumerate(nodes)}
@@ -70,7 +69,7 @@ def _by_row(X: Any, y: Any) -> Any:
     return y.loc[X.index] if both and y.index.is_unique and X.index.isin(y.index).all() else y
 
 
-# %% ../../../nbs/som/plotting/maps.ipynb #c66b311d
+# %% ../../../nbs/som/plotting/maps.ipynb #74827b68
 def plot_u_matrix(som: "BaseSOM", ax: Axes | None = None) -> Axes:
     """Draw each node's mean distance to its neighbours. Dark ridges part the clusters."""
     label = "mean distance to neighbours"
@@ -103,7 +102,8 @@ def plot_labels(som: "BaseSOM", X: Any, y: ArrayLike, ax: Axes | None = None) ->
     (nodes, errors), lattice, y = som._winners(som._rows(X)), som._lattice(), _by_row(X, y)
     if np.shape(y) != nodes.shape:
         raise ValueError(f"y must have one label for each of {len(nodes)} rows; got {np.shape(y)}")
-    codes, names = pd.factorize(pd.Series(y), sort=True)
+    labels = pd.Series(y, dtype=object if isinstance(y, list) else None)  # A list stays exact.
+    codes, names = pd.factorize(labels, sort=True)
     known = (codes >= 0) & ~np.isnan(errors)
     counts = pd.DataFrame({"node": nodes, "code": codes})[known].value_counts().sort_index()
     commonest = np.full(lattice.n_nodes, -1)
