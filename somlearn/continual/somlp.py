@@ -19,7 +19,7 @@ from ..som.rule import gaussian, pull
 from .forgetting import Network
 
 
-# %% ../../nbs/continual/03_somlp.ipynb #1d79e6fe
+# %% ../../nbs/continual/03_somlp.ipynb #d1a1a0a4
 class GatingMap(nn.Module):
     """A map that turns inputs into gates. `prototypes` is (rows, columns, features)."""
 
@@ -29,6 +29,7 @@ class GatingMap(nn.Module):
     def __init__(
         self,
         prototypes: Tensor,
+        *,
         map_rate: float,
         radius: float,
         mask_width: float,

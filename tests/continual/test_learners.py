@@ -189,6 +189,7 @@ def test_labels_may_be_words_and_fit_starts_afresh(learner):
     assert learner.fit(np.eye(3), [1, 2, 3]).fit(X, y).predict(np.eye(2)).tolist() == ["cat", "dog"]
 
 
+@pytest.mark.filterwarnings("ignore:X is too large")
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -222,6 +223,9 @@ def test_a_first_call_that_fails_leaves_it_untrained(learner):
     [
         (MLP(hidden=0), "hidden"),
         (MLP(hidden=10**9), "the limit is"),
+        (MLP(hidden=()), "layers in hidden"),
+        (MLP(hidden=(5, 2.5)), "hidden must be a whole number"),
+        (MLP(hidden=(10**5, 10**5)), "the limit is"),
         (MLP(learning_rate=float("nan")), "learning_rate"),
         (MLP(batch_size=2.5), "batch_size"),
         (MLP(device="gpu"), "device"),
@@ -273,6 +277,7 @@ def test_closed_units_do_not_learn(stream):
     assert changed.any() and not changed[first_task].any()
 
 
+@pytest.mark.filterwarnings("ignore:X is too large")
 @pytest.mark.parametrize("algorithm", ["fast", "plain"])
 @pytest.mark.parametrize("scaling", ["peak", "none"])
 @pytest.mark.parametrize("method", ["pretrain", "partial_fit", "gates", "predict"])

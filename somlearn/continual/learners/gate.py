@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["CheckedMap", "SOMGate", "check_map", "first_map"]
 
-# %% ../../../nbs/continual/learners/gate.ipynb #8449418a
+# %% ../../../nbs/continual/learners/gate.ipynb #69c75c70
 import math
 import warnings
 from typing import Any
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ...base.checks import check_number, generator
-from ...som.lattice import Lattice as checked_lattice
+from ...som.engine.geometry import checked_lattice
 from ..somlp import GatingMap
 from .base import check_size
 from .network import product
@@ -63,7 +63,7 @@ class CheckedMap(GatingMap):
         return super().mask(distances)
 
 
-# %% ../../../nbs/continual/learners/gate.ipynb #b5afddcc
+# %% ../../../nbs/continual/learners/gate.ipynb #9a24fdd3
 class SOMGate(CheckedMap):
     """A self-organizing map over inputs of `n_features`, with a node for each unit that it gates.
 
@@ -91,7 +91,13 @@ class SOMGate(CheckedMap):
         check_number("n_features", n_features, 1, integer=True)
         prototypes = first_map(shape, n_features, 0.03, random_state)
         super().__init__(
-            prototypes, map_rate, radius, mask_width, decay, schedule_samples, mask_cutoff
+            prototypes,
+            map_rate=map_rate,
+            radius=radius,
+            mask_width=mask_width,
+            decay=decay,
+            schedule_samples=schedule_samples,
+            mask_cutoff=mask_cutoff,
         )
         check_map(self)
         self.to(torch.get_default_device(), torch.get_default_dtype())

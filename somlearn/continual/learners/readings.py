@@ -28,7 +28,7 @@ NEIGHBOURHOODS: dict[str, Callable[[Doubles, float], Doubles]] = {
 }
 
 
-# %% ../../../nbs/continual/learners/readings.ipynb #45cb29e5
+# %% ../../../nbs/continual/learners/readings.ipynb #d78372e6
 def check_readings(settings: Any) -> None:
     """Refuse a reading that is not on offer among the `settings` of a `SOMLP`."""
     check_choice("neighbourhood", settings.neighbourhood, NEIGHBOURHOODS)
@@ -47,7 +47,7 @@ class Reading(CheckedMap):
 
     def __init__(self, prototypes: Tensor, settings: Any) -> None:
         names = "map_rate", "radius", "mask_width", "decay", "schedule_samples", "mask_cutoff"
-        super().__init__(prototypes, *(getattr(settings, name) for name in names))
+        super().__init__(prototypes, **{name: getattr(settings, name) for name in names})
         self.settings = settings
 
     def forward(self, x: Tensor) -> Tensor:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["SOMLP"]
 
-# %% ../../../nbs/continual/learners/somlp.ipynb #36b4ddf0
+# %% ../../../nbs/continual/learners/somlp.ipynb #ac31c501
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -20,7 +20,7 @@ from ...base.checks import check_number
 from ...base.inputs import batches
 from ...base.model import all_or_nothing
 from ...base.types import Singles
-from ...som.lattice import Lattice as checked_lattice
+from ...som.engine.geometry import checked_lattice
 from ..fast.map_step import fast_gates
 from ..somlp import pretrain, train_gated
 from .base import Learner, choose_device
