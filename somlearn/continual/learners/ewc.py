@@ -62,7 +62,7 @@ def merged(first: Spring, second: Spring) -> Spring:
     return stiffness, anchor
 
 
-# %% ../../../nbs/continual/learners/ewc.ipynb #a851d04d
+# %% ../../../nbs/continual/learners/ewc.ipynb #ff8e5507
 class EWC(Learner):
     """Elastic weight consolidation. The defaults are the paper's for permutations, low memory.
 
@@ -125,7 +125,7 @@ class EWC(Learner):
             ]
             springs.append((stiffness, [each.clone() for each in layers]))
             kept = [X[:0], y[:0]]
-        while len(springs) > 1 and (self.algorithm == "fast" or len(self._widths()) > 1):
+        while len(springs) > 1 and (self.algorithm == "fast" or len(layers) > len(Weights._fields)):
             springs.append(merged(springs.pop(-2), springs.pop()))
         if self._is_plain():
             views: list[Spring] = [(as_parameters(k), as_parameters(c)) for k, c in springs]

@@ -20,7 +20,7 @@ from .base import Learner
 from .network import Layers, Weights, as_network
 
 
-# %% ../../../nbs/continual/learners/gem.ipynb #f666df87
+# %% ../../../nbs/continual/learners/gem.ipynb #aeb6d857
 def plain_project(
     layers: Layers,
     X: Tensor,

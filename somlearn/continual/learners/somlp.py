@@ -29,7 +29,7 @@ from .network import Layers, as_network
 from .readings import Reading, check_readings
 
 
-# %% ../../../nbs/continual/learners/somlp.ipynb #6aa3433f
+# %% ../../../nbs/continual/learners/somlp.ipynb #35be80cf
 class SOMLP(Learner):
     """A network whose hidden units are gated by a self-organizing map of `shape` (rows, columns).
 
@@ -104,9 +104,8 @@ class SOMLP(Learner):
         """The mask of each row of `X`, from 0 to 1: (samples, rows of the map, columns)."""
         if not hasattr(self, "prototypes_"):
             raise NotFittedError("This SOMLP has no map yet. Call pretrain or partial_fit first.")
-        gates: Singles = self._fixed_map("cpu")(
-            torch.tensor(self._validated(X), device="cpu")
-        ).numpy()
+        rows = torch.tensor(self._validated(X), device="cpu")
+        gates: Singles = self._fixed_map("cpu")(rows).numpy()
         return gates.reshape(-1, *self.prototypes_.shape[:2])
 
     @property
