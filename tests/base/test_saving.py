@@ -2,16 +2,20 @@
 
 import json
 import os
+from enum import StrEnum
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.numpy
 import safetensors.torch
 import torch
+from sklearn import config_context
 
 import somlearn
-from somlearn import MLP, SOC, Maze, load
+from somlearn import MLP, SOC, SOM, Maze, SubspaceMap, load
 from somlearn.base import files
 from somlearn.continual import SOMGate
 from somlearn.lab.settings import read_settings
@@ -67,6 +71,83 @@ def test_the_settings_of_an_earlier_release_open_whole(profile):
     assert settings.methods["soc.pendulum"] == {"action_repeat": 3, "cell_size": 0.4}
 
 
+SMALL = {
+    **{name: {"shape": (2, 2)} for name in ("SOMClassifier", "SOMLP")},
+    **{name: {"hidden": 4} for name in ("MLP", "EWC", "GEM", "ExperienceReplay")},
+    "SubspaceMap": {},
+}
+LABELS = {
+    "big-endian": y.astype(">i4"),
+    "long double": y.astype(np.longdouble),
+    "Int64": pd.Series(10**17 + y, dtype="Int64"),
+    "days": y.astype("M8[D]"),
+    "nanoseconds": pd.Series(pd.to_datetime(10**18 + y)),
+    "date objects": y.astype("M8[D]").astype(object),
+    "durations": y.astype("m8[s]"),
+    "categories": pd.Categorical.from_codes(y, ["", "naïve"]),
+    "objects": np.array([np.str_("a"), StrEnum("Letter", "b").b], object)[y],
+    "truth values": y > 0,
+}
+
+
+def reloaded(model, folder):
+    model.save(folder / "model")
+    with safetensors.safe_open(folder / "model", "numpy") as file:
+        assert file.metadata()["somlearn_format"] == "1"
+    return load(folder / "model")
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_a_classifier_is_saved_with_any_labels_that_it_learns(name, tmp_path):
+    frame = pd.DataFrame(X.astype(">f8"), columns=["a", "$b$", "é"])
+    for kind, labels in LABELS.items():
+        model = getattr(somlearn, name)(**SMALL[name], random_state=0).fit(frame, labels)
+        loaded = reloaded(model, tmp_path)
+        assert (loaded.classes_ == np.unique(labels)).all(), kind
+        assert np.array_equal(loaded.predict(frame), model.predict(frame)), kind
+        assert loaded.score(frame, labels) == model.score(frame, labels), kind
+        assert loaded.feature_names_in_.tolist() == list(frame)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"init": pd.DataFrame(X[:4])},
+        {"init": pd.DataFrame(X[:4]).astype("Float64")},
+        {"init": torch.tensor(X[:4])},
+        {"init": X[:4].astype(">f4")},
+        {"init": X[:4].tolist()},
+        {"device": torch.device("cpu")},
+        {"shape": np.array([2, 2], ">i2"), "n_epochs": np.int8(2)},
+    ],
+)
+def test_a_map_is_saved_with_any_settings_that_train(settings, tmp_path):
+    som = SOM(**{"shape": (2, 2), "random_state": 0} | settings).fit(X)
+    loaded = reloaded(som, tmp_path)
+    assert np.array_equal(loaded.weights_, som.weights_)
+    assert np.array_equal(loaded.fit(X).weights_, som.weights_)
+
+
+def test_unusual_numbers_and_long_lists_are_saved(tmp_path):
+    assert reloaded(MLP(learning_rate=Fraction(1, 4)), tmp_path).learning_rate == 0.25
+    som = SOM(init=np.full((100, 100), 1 / 3).tolist())
+    assert np.array_equal(reloaded(som, tmp_path).init, som.init)
+    assert (tmp_path / "model").stat().st_size < 90_000  # as an array, not as text
+
+
+def test_requests_for_metadata_and_the_kind_of_output_are_saved(tmp_path):
+    with config_context(enable_metadata_routing=True):
+        models = [
+            SOM(shape=(2, 2)).set_fit_request(sample_weight="w").set_output(transform="pandas"),
+            MLP(hidden=4).set_partial_fit_request(task=True).set_score_request(sample_weight=False),
+            SubspaceMap().set_score_request(sample_weight=True),
+        ]
+    expected = [repr(model.get_metadata_routing()) for model in models]
+    loaded = [reloaded(model.fit(X, y), tmp_path) for model in models]
+    assert [repr(model.get_metadata_routing()) for model in loaded] == expected
+    pd.testing.assert_frame_equal(loaded[0].transform(X), models[0].transform(X))
+
+
 @pytest.fixture
 def path(tmp_path):
     MLP(hidden=4, random_state=np.random.RandomState(0)).fit(X, y).save(tmp_path / "model")
@@ -103,6 +184,23 @@ def test_other_files_are_refused(path):
         load(path)
     with pytest.raises(FileNotFoundError, match="no saved model"):
         load(path.parent)
+
+
+def test_saving_keeps_the_mode_and_writes_through_a_link(path):
+    link = path.with_name("latest")
+    link.symlink_to(path.name)
+    for mode in 0o600, 0o664:
+        path.chmod(mode)
+        MLP(hidden=mode).save(link)
+        assert link.is_symlink() and load(path).hidden == mode == path.stat().st_mode & 0o777
+
+
+def test_what_is_not_a_file_is_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for path in tmp_path, tmp_path / "pipe":
+        with pytest.raises(OSError, match="not a file"):
+            MLP().save(path)
+    assert (tmp_path / "pipe").is_fifo()
 
 
 def test_a_full_disk_leaves_the_old_file(path, monkeypatch):
