@@ -10,7 +10,6 @@ __all__ = [
     "Neighbourhood",
     "batch_update",
     "best_node",
-    "bubble",
     "decay",
     "gaussian",
     "pull",
@@ -35,23 +34,18 @@ def best_node(weights: NDArray[Any], x: NDArray[Any]) -> int:
     return int(np.argmin(((weights - x) ** 2).sum(axis=1)))
 
 
-# %% ../../nbs/som/02_rule.ipynb #0eaca296
+# %% ../../nbs/som/02_rule.ipynb #acf274f4
 def gaussian(distance: NDArray[Any], radius: float) -> NDArray[np.float64]:
     """The neighbourhood exp(-distance² / radius²)."""
     return np.asarray(np.exp(-((distance / radius) ** 2)))
 
 
-def bubble(distance: NDArray[Any], radius: float) -> NDArray[np.float64]:
-    """The neighbourhood that is 1 up to `radius`, inclusive, and 0 beyond."""
-    return np.asarray(distance <= radius, dtype=np.float64)
-
-
 Neighbourhood = Callable[[NDArray[Any], float], NDArray[np.float64]]
 
 
-# %% ../../nbs/som/02_rule.ipynb #b118d54d
+# %% ../../nbs/som/02_rule.ipynb #96f550fb
 def pull(weights: NDArray[Any], x: NDArray[Any], rates: NDArray[Any]) -> None:
-    """Move each row of `weights`, in place, its share `rates` of the way to `x`."""
+    """Move each row of `weights`, in place, towards `x` by its fraction `rates` of the way."""
     weights += rates[:, None] * (x - weights)
 
 
@@ -76,9 +70,9 @@ def update(
     return winner
 
 
-# %% ../../nbs/som/02_rule.ipynb #3314c3fa
+# %% ../../nbs/som/02_rule.ipynb #8ab67c9d
 STAGES = 100  # The radius and the learning rate of online training take this many values.
-REACH = 1e-4  # In online training, a node with no more than this share of an input stays put.
+REACH = 1e-4  # The threshold of online training, as a fraction of the learning rate.
 
 
 def decay(start: float, end: float, progress: float) -> float:
@@ -109,8 +103,8 @@ def train_online(
     return maps
 
 
-# %% ../../nbs/som/02_rule.ipynb #3f4848e3
-UNREACHED = 1e-16  # A node with no more than this share of all the rows' weight stays put.
+# %% ../../nbs/som/02_rule.ipynb #0dff6dae
+UNREACHED = 1e-16  # A node whose mean share of the points is no larger stays put.
 
 
 def batch_update(

@@ -12,19 +12,12 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from somlearn import SOM
 from somlearn.som.engine.device import TorchSearch
+from somlearn.som.engine.geometry import bubble
 from somlearn.som.engine.online import OnlineMap
 from somlearn.som.engine.rows import shuffled
 from somlearn.som.engine.search import Search
 from somlearn.som.lattice import Lattice
-from somlearn.som.rule import (
-    REACH,
-    batch_update,
-    bubble,
-    gaussian,
-    train_batch,
-    train_online,
-    update,
-)
+from somlearn.som.rule import REACH, batch_update, gaussian, train_batch, train_online, update
 
 seeds = st.integers(0, 2**32)
 NEIGHBOURHOODS = {"gaussian": gaussian, "bubble": bubble}

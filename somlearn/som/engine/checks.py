@@ -14,7 +14,7 @@ __all__ = [
     "warn_if_reordered",
 ]
 
-# %% ../../../nbs/som/engine/checks.ipynb #f51e0b5b
+# %% ../../../nbs/som/engine/checks.ipynb #fb97a4a1
 import warnings
 from datetime import date, time, timedelta
 from typing import Any
@@ -26,8 +26,8 @@ from sklearn.utils.validation import validate_data
 from ...base.checks import check_choice, check_number
 from ...base.inputs import numeric
 from ...base.types import Doubles
-from ..rule import bubble, gaussian
-from .geometry import checked_lattice
+from ..rule import gaussian
+from .geometry import bubble, checked_lattice
 from .rows import LARGEST, Rows
 
 # %% ../../../nbs/som/engine/checks.ipynb #83ec5b82

@@ -24,7 +24,7 @@ from .search import all_distances
 from .training import Progress
 
 
-# %% ../../../nbs/som/engine/estimator.ipynb #64f013ba
+# %% ../../../nbs/som/engine/estimator.ipynb #8f055685
 class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseSOM):
     """A self-organizing map: a grid of prototypes that lies, in order, over the rows of a table.
 
@@ -94,7 +94,10 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseSOM):
         dtype = np.float32 if np.asarray(weights).dtype == np.float32 else np.float64
         som.weights_ = codebook.astype(dtype).reshape(*som.shape, -1)
         som.schedule_length_ = som.schedule_length or 0
-        som._progress = vars(Progress.of_codebook(som._prototypes(), som.metric == "cosine"))
+        # Each node counts as ten rows, so that a few new ones cannot replace the codebook.
+        prior = som._prototypes()
+        origin = np.median(prior, axis=0) * (som.metric != "cosine")
+        som._progress = vars(Progress(origin, memory=10 * len(prior), prior=prior, prior_count=10))
         return som
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

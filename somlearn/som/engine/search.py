@@ -128,7 +128,7 @@ def _nearest(
                 scores[i, best] = np.inf  # So that the next rank finds another node.
 
 
-# %% ../../../nbs/som/engine/search.ipynb #229b9c9d
+# %% ../../../nbs/som/engine/search.ipynb #ac066598
 class Search:
     """Finds the nearest of `weights` (nodes, features) to each row of a block, exactly.
 
@@ -160,23 +160,12 @@ class Search:
         # With few features a tile's scores should stay in the cache. With many, a product needs
         # many rows to be efficient.
         tile_size = min(max(2**16 // n_nodes, 2 * depth, 16), max(2**22 // n_nodes, 1), len(block))
-        nodes, distances = np.empty((len(block), ranks), np.intp), np.empty((len(block), ranks))
+        found = np.empty((len(block), ranks), np.intp), np.empty((len(block), ranks))
         # Each thread keeps its working space: the system is slow to hand out fresh memory.
         space = getattr(self._threads, "space", [[]])
         if len(space[0]) < tile_size:
             space = self._threads.space = [
                 np.empty((tile_size, n), np.float32) for n in (depth, n_nodes)
             ]
-        tile, scores = space
-        _nearest(
-            block,
-            self.weights,
-            self.frame,
-            self.factors,
-            self.longest,
-            tile,
-            scores,
-            nodes,
-            distances,
-        )
-        return nodes, distances
+        _nearest(block, self.weights, self.frame, self.factors, self.longest, *space, *found)
+        return found

@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ["Progress", "Schedule", "Trainer", "weighted_errors"]
 
-# %% ../../../nbs/som/engine/training.ipynb #c7af49de
+# %% ../../../nbs/som/engine/training.ipynb #d93a6345
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 
@@ -57,7 +56,7 @@ class Schedule:
             start = stop
 
 
-# %% ../../../nbs/som/engine/training.ipynb #f5bfbc54
+# %% ../../../nbs/som/engine/training.ipynb #fb498462
 @dataclass
 class Progress:
     """What training carries from call to call. Its arrays are replaced, never changed in place.
@@ -76,12 +75,6 @@ class Progress:
     empty_columns: list[int] = field(default_factory=list)
     prior: Doubles | float = 0.0
     prior_count: float = 0.0
-
-    @classmethod
-    def of_codebook(cls, weights: Doubles, unit: bool) -> Self:
-        """The progress of a map that was given its `weights`. Each node counts as ten rows."""
-        origin = np.zeros(weights.shape[1]) if unit else np.median(weights, axis=0)
-        return cls(origin, memory=10 * len(weights), prior=weights, prior_count=10.0)
 
     def start_columns(self, weights: Doubles, typical: Doubles) -> None:
         """Start each empty column of `weights`, in place, at its `typical` value if it has one."""
@@ -108,7 +101,7 @@ def weighted_errors(errors: Doubles, row_weights: Doubles) -> Doubles:
     return np.array([row_weights[known] @ errors[known], row_weights[known].sum()])
 
 
-# %% ../../../nbs/som/engine/training.ipynb #0160dc25
+# %% ../../../nbs/som/engine/training.ipynb #cb616e3d
 @dataclass
 class Trainer:
     """Runs either rule over `rows`, and advances `progress`. `on_rows` counts the rows done."""
@@ -136,20 +129,13 @@ class Trainer:
         if not keep:
             progress.sums = progress.counts = progress.prior = 0.0  # Frees them for the search.
         radii = self.schedule.batch_radii(progress.rows_seen, len(rows), n_steps)
+        origin, prior = progress.origin, (progress.prior, progress.prior_count)
         for step, radius in enumerate(radii, start=1):
             sums, counts, errors = self._sum_by_winner(weights, report=step == len(radii))
             if keep:
                 sums, counts = sums + keep * progress.sums, counts + keep * progress.counts
             means = smoothed_means(
-                weights,
-                sums,
-                counts,
-                progress.origin,
-                self.lattice,
-                radius,
-                self.neighbourhood,
-                progress.prior,
-                progress.prior_count,
+                weights, sums, counts, origin, self.lattice, radius, self.neighbourhood, *prior
             )
             if rows.unit:  # Opposite rows can cancel, and zero has no direction.
                 means = np.where(means.any(axis=1, keepdims=True), unit_length(means), weights)
