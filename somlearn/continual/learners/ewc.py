@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ["EWC", "fast_importance", "merged", "plain_importance"]
 
-# %% ../../../nbs/continual/learners/ewc.ipynb #471ca0d6
+# %% ../../../nbs/continual/learners/ewc.ipynb #b0219553
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -62,7 +63,8 @@ def merged(first: Spring, second: Spring) -> Spring:
     return stiffness, anchor
 
 
-# %% ../../../nbs/continual/learners/ewc.ipynb #ff8e5507
+# %% ../../../nbs/continual/learners/ewc.ipynb #4fa7632b
+@dataclass(kw_only=True, eq=False, repr=False)
 class EWC(Learner):
     """Elastic weight consolidation. The defaults are the paper's for permutations, low memory.
 
@@ -73,28 +75,15 @@ class EWC(Learner):
 
     needs_task = True
 
-    def __init__(
-        self,
-        *,
-        hidden: int | tuple[int, ...] = 3200,
-        memory: int = 8,
-        strength: float = 3.0,
-        fisher: str = "mean_gradient",
-        learning_rate: float = 0.1,
-        batch_size: int = 10,
-        algorithm: str = "fast",
-        device: str | torch.device = "cpu",
-        random_state: Any = None,
-    ) -> None:
-        self.hidden = hidden
-        self.memory = memory
-        self.strength = strength
-        self.fisher = fisher
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.algorithm = algorithm
-        self.device = device
-        self.random_state = random_state
+    hidden: int | tuple[int, ...] = 3200
+    memory: int = 8
+    strength: float = 3.0
+    fisher: str = "mean_gradient"
+    learning_rate: float = 0.1
+    batch_size: int = 10
+    algorithm: str = "fast"
+    device: str | torch.device = "cpu"
+    random_state: Any = None
 
     @property
     def n_stored_(self) -> int:

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ["GEM", "plain_project"]
 
-# %% ../../../nbs/continual/learners/gem.ipynb #f6b13de0
+# %% ../../../nbs/continual/learners/gem.ipynb #f1c5423d
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ from .base import Learner
 from .network import Layers, Weights, as_network
 
 
-# %% ../../../nbs/continual/learners/gem.ipynb #aeb6d857
+# %% ../../../nbs/continual/learners/gem.ipynb #27c08728
 def plain_project(
     layers: Layers,
     X: Tensor,
@@ -35,6 +36,7 @@ def plain_project(
     train_gem(as_network(layers), memory, X[:, :-1], y, learning_rate, batch_size, strength)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GEM(Learner):
     """Gradient episodic memory. The defaults are the paper's, with the low memory.
 
@@ -45,28 +47,15 @@ class GEM(Learner):
 
     needs_task = True
 
-    def __init__(
-        self,
-        *,
-        hidden: int | tuple[int, ...] = 3200,
-        memory: int = 320,
-        n_tasks: int = 20,
-        strength: float = 0.5,
-        learning_rate: float = 0.1,
-        batch_size: int = 10,
-        algorithm: str = "fast",
-        device: str | torch.device = "cpu",
-        random_state: Any = None,
-    ) -> None:
-        self.hidden = hidden
-        self.memory = memory
-        self.n_tasks = n_tasks
-        self.strength = strength
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.algorithm = algorithm
-        self.device = device
-        self.random_state = random_state
+    hidden: int | tuple[int, ...] = 3200
+    memory: int = 320
+    n_tasks: int = 20
+    strength: float = 0.5
+    learning_rate: float = 0.1
+    batch_size: int = 10
+    algorithm: str = "fast"
+    device: str | torch.device = "cpu"
+    random_state: Any = None
 
     @property
     def n_stored_(self) -> int:

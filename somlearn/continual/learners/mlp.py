@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ["MLP"]
 
-# %% ../../../nbs/continual/learners/mlp.ipynb #b1ef2f48
+# %% ../../../nbs/continual/learners/mlp.ipynb #a9039ef0
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,7 +14,8 @@ import torch
 from .base import Learner
 
 
-# %% ../../../nbs/continual/learners/mlp.ipynb #a490573a
+# %% ../../../nbs/continual/learners/mlp.ipynb #ae664475
+@dataclass(kw_only=True, eq=False, repr=False)
 class MLP(Learner):
     """A network trained by gradient descent, with no guard against forgetting.
 
@@ -22,19 +24,9 @@ class MLP(Learner):
     "auto". Inputs should be of about unit size, such as pixels from 0 to 1.
     """
 
-    def __init__(
-        self,
-        *,
-        hidden: int | tuple[int, ...] = 3200,
-        learning_rate: float = 0.01,
-        batch_size: int = 10,
-        algorithm: str = "fast",
-        device: str | torch.device = "cpu",
-        random_state: Any = None,
-    ) -> None:
-        self.hidden = hidden
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.algorithm = algorithm
-        self.device = device
-        self.random_state = random_state
+    hidden: int | tuple[int, ...] = 3200
+    learning_rate: float = 0.01
+    batch_size: int = 10
+    algorithm: str = "fast"
+    device: str | torch.device = "cpu"
+    random_state: Any = None

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ["RandomMasks"]
 
-# %% ../../../nbs/continual/learners/random_masks.ipynb #981eba08
+# %% ../../../nbs/continual/learners/random_masks.ipynb #5a3b8459
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from .base import Learner
 from .network import Layers
 
 
-# %% ../../../nbs/continual/learners/random_masks.ipynb #3efb2499
+# %% ../../../nbs/continual/learners/random_masks.ipynb #cc225ca8
+@dataclass(kw_only=True, eq=False, repr=False)
 class RandomMasks(Learner):
     """SOMLP's network and summed loss, with a random `share` of the units open for each task."""
 
@@ -26,22 +28,12 @@ class RandomMasks(Learner):
     algorithm = "fast"
     hidden: int
 
-    def __init__(
-        self,
-        *,
-        hidden: int = 1600,
-        share: float = 0.05,
-        learning_rate: float = 0.01,
-        batch_size: int = 10,
-        device: str = "cpu",
-        random_state: int = 0,
-    ) -> None:
-        self.hidden = hidden
-        self.share = share
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.device = device
-        self.random_state = random_state
+    hidden: int = 1600
+    share: float = 0.05
+    learning_rate: float = 0.01
+    batch_size: int = 10
+    device: str = "cpu"
+    random_state: int = 0
 
     def predict(self, X: ArrayLike, task: int = 0) -> NDArray[Any]:
         """The most likely class of each row, given the number of its task."""

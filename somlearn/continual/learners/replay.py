@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ["ExperienceReplay", "schedule"]
 
-# %% ../../../nbs/continual/learners/replay.ipynb #c3152a7a
+# %% ../../../nbs/continual/learners/replay.ipynb #28c60e83
 import copy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from .base import Learner, check_size
 from .network import Layers
 
 
-# %% ../../../nbs/continual/learners/replay.ipynb #de1d1dca
+# %% ../../../nbs/continual/learners/replay.ipynb #196dd2ee
 def schedule(
     n_seen: int, n_rows: int, memory: int, batch_size: int, random: np.random.Generator
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -41,30 +42,20 @@ def schedule(
     return np.concatenate(steps), slots
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ExperienceReplay(Learner):
     """A network that learns each batch with as many samples from a reservoir of `memory` samples.
 
     The other settings are `MLP`'s.
     """
 
-    def __init__(
-        self,
-        *,
-        hidden: int | tuple[int, ...] = 3200,
-        memory: int = 320,
-        learning_rate: float = 0.1,
-        batch_size: int = 10,
-        algorithm: str = "fast",
-        device: str | torch.device = "cpu",
-        random_state: Any = None,
-    ) -> None:
-        self.hidden = hidden
-        self.memory = memory
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.algorithm = algorithm
-        self.device = device
-        self.random_state = random_state
+    hidden: int | tuple[int, ...] = 3200
+    memory: int = 320
+    learning_rate: float = 0.1
+    batch_size: int = 10
+    algorithm: str = "fast"
+    device: str | torch.device = "cpu"
+    random_state: Any = None
 
     @property
     def n_stored_(self) -> int:

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ["SOMLP"]
 
-# %% ../../../nbs/continual/learners/somlp.ipynb #ac31c501
+# %% ../../../nbs/continual/learners/somlp.ipynb #13f430c8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +30,8 @@ from .network import Layers, as_network
 from .readings import Reading, check_readings
 
 
-# %% ../../../nbs/continual/learners/somlp.ipynb #35be80cf
+# %% ../../../nbs/continual/learners/somlp.ipynb #ed410d01
+@dataclass(kw_only=True, eq=False, repr=False)
 class SOMLP(Learner):
     """A network whose hidden units are gated by a self-organizing map of `shape` (rows, columns).
 
@@ -44,48 +46,25 @@ class SOMLP(Learner):
     The others are `MLP`'s. The map is `prototypes_`: (rows, columns, features).
     """
 
-    def __init__(
-        self,
-        *,
-        shape: tuple[int, int] = (40, 40),
-        learning_rate: float = 0.01,
-        batch_size: int = 10,
-        map_rate: float = 1.0,
-        radius: float = 2.0,
-        mask_width: float = 0.5,
-        decay: float = 15.0,
-        schedule_samples: int = 1_320_000,
-        neighbourhood: str = "gaussian",
-        compound_decay: bool = False,
-        mask_scaling: str = "peak",
-        mask_cutoff: float = 0.03,
-        training_mask: str = "batch",
-        prediction_mask: str = "sample",
-        loss: str = "sum",
-        prototype_scale: float = 0.03,
-        algorithm: str = "fast",
-        device: str | torch.device = "cpu",
-        random_state: Any = None,
-    ) -> None:
-        self.shape = shape
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.map_rate = map_rate
-        self.radius = radius
-        self.mask_width = mask_width
-        self.decay = decay
-        self.schedule_samples = schedule_samples
-        self.neighbourhood = neighbourhood
-        self.compound_decay = compound_decay
-        self.mask_scaling = mask_scaling
-        self.mask_cutoff = mask_cutoff
-        self.training_mask = training_mask
-        self.prediction_mask = prediction_mask
-        self.loss = loss
-        self.prototype_scale = prototype_scale
-        self.algorithm = algorithm
-        self.device = device
-        self.random_state = random_state
+    shape: tuple[int, int] = (40, 40)
+    learning_rate: float = 0.01
+    batch_size: int = 10
+    map_rate: float = 1.0
+    radius: float = 2.0
+    mask_width: float = 0.5
+    decay: float = 15.0
+    schedule_samples: int = 1_320_000
+    neighbourhood: str = "gaussian"
+    compound_decay: bool = False
+    mask_scaling: str = "peak"
+    mask_cutoff: float = 0.03
+    training_mask: str = "batch"
+    prediction_mask: str = "sample"
+    loss: str = "sum"
+    prototype_scale: float = 0.03
+    algorithm: str = "fast"
+    device: str | torch.device = "cpu"
+    random_state: Any = None
 
     def pretrain(self, X: ArrayLike) -> Self:
         """Train the map alone on the unlabelled rows of `X`, in order."""
