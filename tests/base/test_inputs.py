@@ -65,3 +65,18 @@ def test_what_is_no_class_is_refused(y):
 def test_a_column_that_is_no_number_is_named(column):
     with pytest.raises(ValueError, match=r"\['odd'\] of X are not numbers"):
         numeric(pd.DataFrame({"fine": [1, 2], "odd": column}))
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        [[1.5, DAYS[0]]],
+        [[1.5, np.datetime64("2020")]],
+        [[1, np.timedelta64(1, "s")]],
+        np.array([[1.5, pd.Timestamp("2020")]]),
+        np.array([DAYS], "M8[ns]"),
+    ],
+)
+def test_dates_in_a_list_or_an_array_are_refused(X):
+    with pytest.raises(ValueError, match="dates or times"):
+        numeric(X)

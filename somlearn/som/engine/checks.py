@@ -5,7 +5,6 @@
 # %% auto #0
 __all__ = [
     "NEIGHBOURHOODS",
-    "TIMES",
     "check_init_columns",
     "check_sample_weight",
     "check_settings",
@@ -14,9 +13,8 @@ __all__ = [
     "warn_if_reordered",
 ]
 
-# %% ../../../nbs/som/engine/checks.ipynb #fb97a4a1
+# %% ../../../nbs/som/engine/checks.ipynb #14a6c420
 import warnings
-from datetime import date, time, timedelta
 from typing import Any
 
 import numpy as np
@@ -60,18 +58,11 @@ def check_settings(som: Any) -> None:
             raise ValueError("n_jobs must not be 0: give a count of threads, or -1 for every core")
 
 
-# %% ../../../nbs/som/engine/checks.ipynb #48ce9d61
-TIMES = date | time | timedelta | np.datetime64 | np.timedelta64
-
-
+# %% ../../../nbs/som/engine/checks.ipynb #b887047b
 def read_table(som: Any, X: Any, *, reset: bool, skip_missing: bool) -> Rows:
     """`X`, checked against the features that `som` knows. An array is not copied."""
     if skip_missing and som.metric == "cosine":
         raise ValueError("Missing values cannot be skipped with metric='cosine'")
-    # Dates that share a list or an array with numbers are objects, so look at the first row's.
-    objects = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.dtype == object)
-    if objects and any(isinstance(value, TIMES) for value in np.array(X[:1], dtype=object).flat):
-        raise ValueError("X holds dates or times. Convert them to numbers, or drop them.")
     table = validate_data(
         som, numeric(X), reset=reset, accept_sparse="csr", ensure_all_finite=False
     )
