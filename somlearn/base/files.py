@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ["FORMAT", "read_state", "write_atomically", "write_state"]
 
-# %% ../../nbs/base/files.ipynb #dbe55118
+# %% ../../nbs/base/files.ipynb #f1abd2eb
 import hashlib
 import json
 import numbers
 import os
 import shutil
 import uuid
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -116,7 +117,7 @@ def _checksum(content: str, arrays: dict[str, Any]) -> str:
     return digest.hexdigest()
 
 
-# %% ../../nbs/base/files.ipynb #f7cbf155
+# %% ../../nbs/base/files.ipynb #61001f6f
 def write_state(path: str | os.PathLike[str], state: dict[str, Any]) -> None:
     """Save a nest of dicts, lists, numbers, text, arrays and random generators."""
     arrays: dict[str, Any] = {}
@@ -145,6 +146,13 @@ def read_state(path: str | os.PathLike[str]) -> dict[str, Any]:
             f"{path} was saved by a newer somlearn (format {version}; this one reads up to "
             f"{FORMAT}). Upgrade somlearn to open it."
         )
-    if metadata.get("sha256") != _checksum(metadata.get("content", ""), arrays):
+    # Format 1 also has files whose checksum took the class labels in big-endian byte order.
+    swapped = (
+        arrays | {key: each.astype(each.dtype.newbyteorder(">"))}
+        for key, each in arrays.items()
+        if each.ndim == 1
+    )
+    sums = (_checksum(metadata.get("content", ""), each) for each in chain([arrays], swapped))
+    if metadata.get("sha256") not in sums:
         raise ValueError(f"{path} is damaged: its content does not match its checksum")
     return dict(_decode(json.loads(metadata["content"]), arrays))

@@ -26,7 +26,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
-# %% ../../nbs/base/inputs.ipynb #83571233
+# %% ../../nbs/base/inputs.ipynb #1bd7c10b
 TIMES = date | time | timedelta | np.datetime64 | np.timedelta64
 
 
@@ -42,10 +42,11 @@ def numeric(X: Any) -> Any:
         return X.astype(np.result_type(X.dtype, 1.0)).filled(np.nan)
     if not isinstance(X, pd.DataFrame) or all(map(is_numeric_dtype, X.dtypes)):
         return X
-    X = X.astype(object).convert_dtypes()
-    if wrong := [name for name, each in X.items() if not is_numeric_dtype(each) and each.count()]:
+    numbers = X.astype(object).map(lambda each: None if isinstance(each, TIMES) else each)
+    numbers = numbers.apply(pd.to_numeric, errors="coerce").astype("Float64")
+    if wrong := list(X.columns[(numbers.isna() & X.notna()).any()]):
         raise ValueError(f"The columns {wrong} of X are not numbers. Encode or drop them.")
-    return X.astype("Float64")
+    return numbers
 
 
 def batches(n_rows: int, size: int) -> list[slice]:

@@ -80,3 +80,9 @@ def test_a_column_that_is_no_number_is_named(column):
 def test_dates_in_a_list_or_an_array_are_refused(X):
     with pytest.raises(ValueError, match="dates or times"):
         numeric(X)
+
+
+def test_columns_of_numbers_written_as_text_are_read():
+    frame = pd.DataFrame({"a": ["1.5", None], "b": pd.Categorical([2, 3]), "c": [True, False]})
+    read = numeric(frame).to_numpy(float, na_value=np.nan)
+    assert np.array_equal(read, [[1.5, 2, 1], [np.nan, 3, 0]], equal_nan=True)

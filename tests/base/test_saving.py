@@ -212,3 +212,9 @@ def test_a_full_disk_leaves_the_old_file(path, monkeypatch):
     with pytest.raises(OSError, match=r"Cannot write .*model: No space"):
         MLP().save(path)
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("name", ["MLP", "SOMClassifier"])
+def test_an_earlier_file_with_big_endian_labels_opens(name):
+    model = load(SAVED / "format1" / "big_endian" / f"{name}.safetensors")
+    assert model.classes_.tolist() == [0, 1] and set(model.predict(X)) <= {0, 1}
