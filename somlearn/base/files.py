@@ -117,7 +117,7 @@ def _checksum(content: str, arrays: dict[str, Any]) -> str:
     return digest.hexdigest()
 
 
-# %% ../../nbs/base/files.ipynb #61001f6f
+# %% ../../nbs/base/files.ipynb #62f83ba4
 def write_state(path: str | os.PathLike[str], state: dict[str, Any]) -> None:
     """Save a nest of dicts, lists, numbers, text, arrays and random generators."""
     arrays: dict[str, Any] = {}
@@ -153,6 +153,6 @@ def read_state(path: str | os.PathLike[str]) -> dict[str, Any]:
         if each.ndim == 1
     )
     sums = (_checksum(metadata.get("content", ""), each) for each in chain([arrays], swapped))
-    if metadata.get("sha256") not in sums:
+    if metadata.get("sha256", "") not in sums:
         raise ValueError(f"{path} is damaged: its content does not match its checksum")
     return dict(_decode(json.loads(metadata["content"]), arrays))

@@ -26,7 +26,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
-# %% ../../nbs/base/inputs.ipynb #1bd7c10b
+# %% ../../nbs/base/inputs.ipynb #d960a2e4
 TIMES = date | time | timedelta | np.datetime64 | np.timedelta64
 
 
@@ -35,7 +35,7 @@ def numeric(X: Any) -> Any:
     if isinstance(X, list | tuple | np.ndarray):
         # Dates that share a list or an array with numbers are objects: the first row shows them.
         first = np.asarray(X[:1] if np.iterable(X) else X)
-        objects = first.flat if first.dtype == object else []
+        objects: Any = first.flat if first.dtype == object else []
         if first.dtype.kind in "mM" or any(isinstance(value, TIMES) for value in objects):
             raise ValueError("X holds dates or times. Convert them to numbers, or drop them.")
     if np.ma.is_masked(X):

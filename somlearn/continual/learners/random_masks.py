@@ -19,14 +19,13 @@ from .base import Learner
 from .network import Layers
 
 
-# %% ../../../nbs/continual/learners/random_masks.ipynb #cc225ca8
+# %% ../../../nbs/continual/learners/random_masks.ipynb #672612b1
 @dataclass(kw_only=True, eq=False, repr=False)
 class RandomMasks(Learner):
     """SOMLP's network and summed loss, with a random `share` of the units open for each task."""
 
     needs_task = _is_oracle = True
     algorithm = "fast"
-    hidden: int
 
     hidden: int = 1600
     share: float = 0.05
