@@ -54,7 +54,7 @@ DATA = {
     "sample": Pin("f5a353746b43ea792419e388dca98dc579b7ebf02f2592d2e8c1321caaf45ab8", 12_000),
 }
 
-# %% ../../nbs/lab/settings.ipynb #0c89ba4e
+# %% ../../nbs/lab/settings.ipynb #9a7547f4
 PROFILES = ("smoke", "quick", "paper")
 
 
@@ -74,7 +74,9 @@ class Profile:
     gem_high_seeds: int
     ewc_samples_per_task: int
     gem_low_samples_per_task: int
+    gem_middle_samples_per_task: int
     gem_high_samples_per_task: int
+    gem_trend_samples_per_task: int | tuple[int, ...]
     sweep_samples_per_task: int
     sweep_seeds: int
     reading_samples_per_task: int
@@ -83,9 +85,13 @@ class Profile:
     soc_seeds: int
     soc_reading_seeds: int
     pendulum_seeds: int
+    as_written_seeds: int
     subspace_seeds: int
+    many_tasks_test_samples: int
+    baseline_hidden: int
     bound_hidden: int
     bound_seeds: int
+    tuning_samples_per_task: int
     random_mazes: int
     control_percent: int
 
@@ -103,7 +109,15 @@ class Profile:
         for name in (each.name for each in fields(self)[1:]):
             high = next((limit for end, limit in most.items() if name.endswith(end)), 10**7)
             low = {"soc_trials": 200, "n_tasks": 3, "map_side": 2}.get(name, 1)
-            check_number(name, getattr(self, name), low, high, integer=True)
+            listed = name == "gem_trend_samples_per_task"
+            for value in self.gem_trend_lengths if listed else [getattr(self, name)]:
+                check_number(name, value, low, high, integer=True)
+
+    @property
+    def gem_trend_lengths(self) -> tuple[Any, ...]:
+        """`gem_trend_samples_per_task` as a tuple, whether it lists one length or several."""
+        lengths = self.gem_trend_samples_per_task
+        return lengths if isinstance(lengths, tuple) and lengths else (lengths,)
 
 
 @dataclass(frozen=True)

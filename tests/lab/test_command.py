@@ -15,6 +15,7 @@ from test_runs import started, wait_for
 
 from somlearn.continual.data.idx import write_sample
 from somlearn.lab.cli import main
+from somlearn.lab.outputs import output_texts
 from somlearn.lab.studies.experiments import EXPERIMENTS
 
 ROOT = Path(__file__).parents[2]
@@ -148,5 +149,8 @@ def test_from_a_git_url_the_paper_profile_gives_the_committed_tables(checkout, t
             and {path.relative_to(out): path.read_bytes() for path in out.glob(pattern)} == expected
         )
     assert figures(out) == figures(committed)
+    for path in ROOT.glob("nbs/experiments/*.ipynb"):
+        fresh = output_texts(out / "notebooks" / path.name)
+        assert fresh and output_texts(path) == fresh, f"{path.name} is stale. Run: make figures"
     for path in (out / "records").glob("*.json"):  # none was computed afresh
         assert path.read_bytes() == (committed / "records" / path.name).read_bytes()

@@ -5,22 +5,20 @@
 # %% auto #0
 __all__ = ["EXPERIMENTS"]
 
-# %% ../../../nbs/lab/studies/experiments.ipynb #fe295317
+# %% ../../../nbs/lab/studies/experiments.ipynb #6693786a
 from collections.abc import Callable
 
 from ..running.runs import Run
 from ..settings import Settings
-from . import beyond, soc, somlp
+from . import beyond_soc, beyond_somlp, soc, soc_readings, somlp, somlp_readings
 
-# %% ../../../nbs/lab/studies/experiments.ipynb #3c87afc6
+# %% ../../../nbs/lab/studies/experiments.ipynb #016d2926
 EXPERIMENTS: dict[str, Callable[[Settings], list[Run]]] = {
-    "somlp": lambda settings: somlp.table1(settings) + somlp.memory_sweep(settings),
-    "soc": soc.experiments,
-    "somlp_readings": lambda settings: (
-        somlp.readings(settings) + somlp.rates(settings) + somlp.controls(settings)
-    ),
-    "soc_readings": soc.readings,
-    "beyond_somlp": beyond.continual,
-    "beyond_soc": beyond.control,
+    "somlp": somlp.runs,
+    "soc": soc.runs,
+    "somlp_readings": somlp_readings.runs,
+    "soc_readings": soc_readings.runs,
+    "beyond_somlp": beyond_somlp.runs,
+    "beyond_soc": beyond_soc.runs,
     "avalanche": lambda settings: [],  # it only shows shipped records
 }
