@@ -39,8 +39,9 @@ drift: $(VENV)/has-dev
 	diff -ru -x __pycache__ -x _modidx.py somlearn "$$copy/somlearn" || \
 	{ echo "somlearn/ is not what nbs/ exports. Edit the notebook, then run: make sync"; exit 1; }
 
-figures: $(VENV)/has-base  ## redraw figures/, computing any record that it lacks
+figures: $(VENV)/has-base  ## redraw figures/ and the experiments' outputs, computing any missing record
 	$(RUN)/somlearn reproduce $(EXPERIMENTS) --profile paper --out figures
+	$(RUN)/python -c "from somlearn.lab.outputs import keep_outputs; keep_outputs('figures/notebooks', 'nbs/experiments')"
 
 docs: $(VENV)/has-dev  ## the manual as a site, in _docs
 	@command -v quarto >/dev/null || { echo "make docs needs Quarto: https://quarto.org, or conda-forge's quarto"; exit 1; }
