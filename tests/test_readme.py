@@ -1,4 +1,4 @@
-"""The README's code runs, its links lead somewhere, and its table is the report's."""
+"""The README's code runs, its links lead somewhere, and its figures are those of the records."""
 
 import re
 from pathlib import Path
@@ -6,6 +6,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
+
+from somlearn.lab.peers.timings import read_timings
+from somlearn.lab.settings import read_settings
 
 ROOT = Path(__file__).parent.parent
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -24,13 +27,83 @@ def test_the_links_lead_to_files():
     assert links and [link for link in links if not (ROOT / link).exists()] == []
 
 
-def test_the_headline_table_is_the_reports():
-    table = pd.read_csv(ROOT / "figures/somlp/table1.csv", dtype=str, keep_default_na=False)
-    claims = pd.read_csv(ROOT / "figures/claims.csv", index_col="id")
-    assert len(table) == 14
-    for row in table.itertuples():
-        [line] = [line for line in README.splitlines() if line.startswith(f"| {row.method}")]
-        verdict = claims.verdict[f"{row.method.split()[0].lower()}-{row.stream}"]
-        ours = f"{row.ours} ± {row.spread}" if row.spread else row.ours
-        assert f"| {row.published} | {ours}, {verdict} |" in line
-        assert f"| {row.seeds} |" in line
+def table(name, index=None):
+    """A table of the report, which another test draws afresh from the records."""
+    path = ROOT / "figures" / f"{name}.csv"
+    return pd.read_csv(path, dtype=str, keep_default_na=False, index_col=index)
+
+
+def of_somlp():
+    cells = table("somlp/table1")
+    longest = cells.samples_per_task.astype(int).max()
+    yield f"after {read_settings('paper').profile.n_tasks} tasks of {longest:,} digits"
+    for method, rows in cells.groupby("method", sort=False):
+        [(seeds, length)] = set(zip(rows.seeds, map(int, rows.samples_per_task), strict=True))
+        name = method if length == longest else f"{method}, only {length:,} digits a task"
+        ours = (rows.ours + " ± " + rows.spread).str.removesuffix(" ± ") + ", " + rows.verdict
+        yield f"| {name} | {seeds} | {' | '.join(rows.published + ' | ' + ours)} |"
+    mlp = table("beyond/somlp_misses", "method").loc["MLP"]
+    yield f"({mlp['nearest reading']}) forgets down to {mlp['its accuracy']}"
+
+
+def of_soc():
+    room, wall = (table("claims", "id").loc[f"{maze}-steps"] for maze in ("empty-room", "one-wall"))
+    guides = [each.published.removesuffix(" (a guide line)") for each in (room, wall)]
+    assert room.verdict == wall.verdict and room.seeds == wall.seeds
+    yield (
+        f"{room.seeds} seeds: {room.ours} steps to the goal in the Empty Room (published: "
+        f"{guides[0]}) and {wall.ours} in One-Wall ({guides[1]}), both {wall.verdict}"
+    )
+
+
+def of_subspace_map():
+    rows = table("beyond/subspace_streams", "method").replace(" ± .*", "", regex=True)
+    ours, joint, replay = (rows.loc[name] for name in ("SubspaceMap", "Joint", "Replay-5120"))
+    yield (
+        f"{ours.permuted}% on permuted, {ours.rotated}% on rotated and {ours.split}% on split "
+        f"MNIST ({ours.seeds} seeds)"
+    )
+    assert (joint["hidden units"], joint.seeds) == (replay["hidden units"], replay.seeds)
+    yield f"only {joint['hidden units']} units ({joint.seeds} seed"
+    yield f"{replay.name} gets {replay.permuted}, {replay.rotated} and {replay.split}"
+    yield f"at once {joint.permuted}, {joint.rotated} and {joint.split}"
+
+
+def of_adaptive_soc():
+    peers = table("beyond/adaptive_peers", ["problem", "method", "steps"])
+    wall = peers.loc["One-Wall", "SOC.adaptive()", "100000"]
+    fewest = table("soc/summary", "experiment")["fewest steps possible"]["One-Wall"]
+    yield (
+        f"a median of {wall['median']} steps in One-Wall after 100,000 steps of learning "
+        f"({wall.seeds} seeds); the fewest possible is {fewest}"
+    )
+    rows = table("beyond/adaptive_as_written")
+    rows["return"] = [f"{float(each):.0f}".replace("-", "−") for each in rows["mean"]]
+    car, tuned_car, pendulum, tuned_pendulum = (row for _, row in rows.iterrows())
+    assert car.settings == pendulum.settings == "as written"
+    yield (
+        f"it earns {car['return']} on the continuous mountain car and {pendulum['return']} on the "
+        f"pendulum ({car.seeds} seeds)"
+    )
+    yield (
+        f"{tuned_car['return']} and {tuned_pendulum['return']} only with "
+        f"{tuned_car.settings.count('=')} and {tuned_pendulum.settings.count('=')} changed settings"
+    )
+
+
+def of_speed():
+    runs = read_timings(ROOT / "figures/benchmarks/som.json").query("task == 'batch' and ratio > 0")
+    peers = runs[runs.library != "somlearn"]
+    assert set(peers.sort_values("ratio").groupby("data").library.first()) == {"xpysom"}
+    ratios = peers.ratio[peers.library == "xpysom"]
+    yield f"{ratios.min():.1f} to {ratios.max():.1f} times as fast as XPySom"
+
+
+def test_every_figure_comes_from_the_records():
+    prose = re.sub(r"(?s)```.*?```|\]\([^)]*\)|<img[^>]*>", "", README)
+    prose = " ".join(prose[prose.index("## Results") : prose.index("## Cite")].split())
+    for source in of_somlp, of_soc, of_subspace_map, of_adaptive_soc, of_speed:
+        for phrase in source():
+            assert phrase in prose
+            prose = prose.replace(phrase, "")
+    assert re.findall(r".{0,30}\d.{0,30}", prose.replace("Table 1", "")) == []
