@@ -19,10 +19,37 @@ website:
     collapse-level: 1
     contents:
       - index.ipynb
-      - { section: The map, contents: som/0*.ipynb }
-      - { section: Continual learning, contents: continual/0*.ipynb }
-      - { section: Control, contents: soc/0*.ipynb }
-      - { section: Results, contents: experiments/*.ipynb }
+      - section: The map
+        contents:
+          - som/01_lattice.ipynb
+          - som/02_rule.ipynb
+          - som/03_quality.ipynb
+          - som/04_your_table.ipynb
+      - section: Continual learning
+        contents:
+          - continual/01_streams.ipynb
+          - continual/02_forgetting.ipynb
+          - continual/03_somlp.ipynb
+          - continual/04_ewc.ipynb
+          - continual/05_gem.ipynb
+          - continual/06_subspace_map.ipynb
+          - continual/07_your_method.ipynb
+      - section: Control
+        contents:
+          - soc/01_maze.ipynb
+          - soc/02_evolution.ipynb
+          - soc/03_population.ipynb
+          - soc/04_soc.ipynb
+          - soc/05_your_environment.ipynb
+      - section: Results
+        contents:
+          - experiments/somlp.ipynb
+          - experiments/somlp_readings.ipynb
+          - experiments/avalanche.ipynb
+          - experiments/beyond_somlp.ipynb
+          - experiments/soc.ipynb
+          - experiments/soc_readings.ipynb
+          - experiments/beyond_soc.ipynb
       - section: Reference
         contents: [api.ipynb, lab/cli.ipynb, lab/settings.ipynb, benchmarks.ipynb]
       - section: Inside the package
