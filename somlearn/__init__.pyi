@@ -13,5 +13,6 @@ from .soc import Maze as Maze
 from .som import SOM as SOM
 from .som import SOMClassifier as SOMClassifier
 from .som import SOMRegressor as SOMRegressor
+from .som import TableMap as TableMap
 
 __version__: str

@@ -9,3 +9,5 @@ from .plotting.maps import plot_learning_curve as plot_learning_curve
 from .plotting.maps import plot_nodes as plot_nodes
 from .plotting.maps import plot_prototypes as plot_prototypes
 from .plotting.maps import plot_u_matrix as plot_u_matrix
+from .tables.drift import Drift as Drift
+from .tables.estimator import TableMap as TableMap
