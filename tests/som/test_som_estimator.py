@@ -329,7 +329,7 @@ BAD_SETTINGS = [
     {"topology": "hex"},
     {"toroidal": "no"},
     {"method": "onlin"},
-    {"metric": "manhattan"},
+    {"metric": "chebyshev"},
     {"neighbourhood": "gausian"},
     {"missing": True},
 ]

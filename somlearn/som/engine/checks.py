@@ -37,7 +37,9 @@ def check_settings(som: Any) -> None:
     checked_lattice(som.shape, som.topology, som.toroidal)
     check_choice("method", som.method, ["batch", "online"])
     check_choice("neighbourhood", som.neighbourhood, NEIGHBOURHOODS)
-    check_choice("metric", som.metric, ["euclidean", "cosine"])
+    check_choice("metric", som.metric, ["euclidean", "cosine", "manhattan"])
+    if som.metric == "manhattan" and str(som.device) != "cpu":
+        raise ValueError("metric='manhattan' runs only with device='cpu'")
     check_choice("missing", som.missing, ["raise", "skip"])
     check_number("n_epochs", som.n_epochs, 1, integer=True)
     check_number("learning_rate", som.learning_rate, 0, 1, above=True)
@@ -66,7 +68,8 @@ def read_table(som: Any, X: Any, *, reset: bool, skip_missing: bool) -> Rows:
     table = validate_data(
         som, numeric(X), reset=reset, accept_sparse="csr", ensure_all_finite=False
     )
-    return Rows(numeric(table), skip_missing=skip_missing, unit=som.metric == "cosine")
+    unit, manhattan = som.metric == "cosine", som.metric == "manhattan"
+    return Rows(numeric(table), skip_missing=skip_missing, unit=unit, manhattan=manhattan)
 
 
 def check_weights(name: str, weights: Any) -> Doubles:

@@ -20,7 +20,7 @@ from ...base.types import Doubles, Indices
 from .checks import check_settings, check_weights
 from .reading import BaseSOM
 from .rows import scan
-from .search import all_distances
+from .search import all_distances, manhattan_distances
 from .training import Progress
 
 
@@ -41,14 +41,15 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseSOM):
     init : "pca", "sample" (random rows), or an array, (rows, columns, features) or
         (nodes, features).
     neighbourhood : "gaussian", exp(-distance² / radius²), or "bubble", 1 within the radius.
-    metric : "euclidean", or "cosine": weights have length 1, and distances are 1 - cosine.
+    metric : "euclidean"; "cosine": weights have length 1, and distances are 1 - cosine; or
+        "manhattan", on the CPU: it chooses the winner, and nodes still move to means.
     radius : the first radius, in nodes; by default half of the longer side.
     final_radius : by default 1. A smaller one fits closer, and a larger one is smoother.
     learning_rate, final_learning_rate : online only. The final is by default 1/50 of the first.
     schedule_length : the number of rows over which radius and learning rate fall to their final
         values. By default `n_epochs` times the rows of `fit`; see also `partial_fit`.
     missing : "raise" refuses NaN. "skip" leaves it out of updates, and scales a distance over the
-        values that a row has up to the whole row (Euclidean only). An empty column is ignored.
+        values that a row has up to the whole row (not with cosine). An empty column is ignored.
     device : "cpu", or a torch device such as "cuda", for batch training and finding winners.
     n_jobs : the number of threads; -1 for every core; by default as many as NumPy's BLAS uses.
         The result does not depend on it.
@@ -142,7 +143,12 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseSOM):
             result[which] = rows.reported(distances, block)
 
         narrow = replace(rows, most_rows=max(2**20 // len(prototypes), 16))
-        scan(narrow, lambda block: all_distances(block, prototypes), store, self.n_jobs)
+        measure, nodes = (
+            (manhattan_distances, prototypes.T.copy())
+            if rows.manhattan
+            else (all_distances, prototypes)
+        )
+        scan(narrow, lambda block: measure(block, nodes), store, self.n_jobs)
         return result
 
     def score(self, X: Any, y: Any = None) -> float:

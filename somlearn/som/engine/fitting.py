@@ -36,7 +36,7 @@ from ..lattice import Lattice
 from .geometry import checked_lattice
 from .rows import Rows, shuffled
 from .scaling import unit_length
-from .search import Search
+from .search import ManhattanSearch, Search
 from .start import initial_weights, typical_row
 from .training import Progress, Schedule, Trainer
 
@@ -87,7 +87,7 @@ class TrainableSOM(Model):
     def _search_class(self) -> Callable[[Doubles, bool], Search]:
         """The search that runs on `device`. Only a device other than the CPU loads torch."""
         if str(self.device) == "cpu":
-            return Search
+            return ManhattanSearch if self.metric == "manhattan" else Search
         from somlearn.som.engine.device import TorchSearch, check_device
 
         return partial(TorchSearch, device=check_device(self.device))

@@ -50,8 +50,12 @@ def _one_by_one(
     n_columns: int,
     unit: bool,
     errors: Doubles,
+    manhattan: bool,
 ) -> None:
-    """A step for each row, in place. `errors` gets each row's squared distance to its winner."""
+    """A step for each row, in place. `errors` gets each row's squared distance to its winner.
+
+    With `manhattan`, absolute differences take the place of the squares.
+    """
     n_features, n_nodes = planes.shape
     squares, rates = np.empty((1, n_nodes)), np.empty(n_nodes)
     bits = squares.view(np.int64)
@@ -63,7 +67,7 @@ def _one_by_one(
             if value == value:
                 for node in range(n_nodes):
                     gap = value - planes[k, node]
-                    squares[0, node] += gap * gap
+                    squares[0, node] += abs(gap) if manhattan else gap * gap
         winner, _ = shortlist(bits, 0, lowest(bits, 0))
         errors[step] = squares[0, winner]
         start, stop = _place(table, winner, n_columns, boosts[step], rates)
@@ -143,7 +147,7 @@ def _as_a_block(
     planes *= _mixture(rates[:done])
     planes += X[:done].T @ rates[:done]
     if done < len(X):
-        _one_by_one(planes, X[done:], boosts[done:], table, n_columns, False, errors[done:])
+        _one_by_one(planes, X[done:], boosts[done:], table, n_columns, False, errors[done:], False)
 
 
 # %% ../../../nbs/som/engine/online.ipynb #b0ab19e6
@@ -160,7 +164,9 @@ class OnlineMap:
         lattice: Lattice,
         neighbourhood: Neighbourhood = gaussian,
         unit: bool = False,
+        manhattan: bool = False,
     ) -> None:
+        self.manhattan = manhattan
         self.origin, self.neighbourhood, self.unit = origin, neighbourhood, unit
         self.offsets, self.n_columns = offsets(lattice), lattice.shape[1]
         self.planes = np.ascontiguousarray((weights - origin).T)
@@ -185,10 +191,12 @@ class OnlineMap:
         table = learning_rate * trimmed(self.neighbourhood(self.offsets, radius), REACH)
         errors = np.empty(len(X))
         # Blocks pay only for wide tables, and when there are rows enough to share the cost.
-        if X.shape[1] < 64 or len(X) < 8 or self.unit or np.isnan(X).any():
-            _one_by_one(self.planes, X, boosts, table, self.n_columns, self.unit, errors)
+        if X.shape[1] < 64 or len(X) < 8 or self.unit or self.manhattan or np.isnan(X).any():
+            _one_by_one(
+                self.planes, X, boosts, table, self.n_columns, self.unit, errors, self.manhattan
+            )
         else:
             for start in range(0, len(X), 96):
                 part = slice(start, start + 96)
                 _as_a_block(self.planes, X[part], boosts[part], table, self.n_columns, errors[part])
-        return np.sqrt(errors) / scale
+        return (errors if self.manhattan else np.sqrt(errors)) / scale

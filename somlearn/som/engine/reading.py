@@ -44,6 +44,14 @@ class BaseSOM(TrainableSOM):
         check_is_fitted(self)
         return int(self._progress["rows_seen"])
 
+    @property
+    def coordinates_(self) -> Doubles:
+        """Where to draw each node: its (x, y), as (nodes, 2). Neighbours in a row are 1 apart.
+
+        y grows down the rows. The plots keep x, and label y by the row's number.
+        """
+        return self._lattice().coordinates()
+
     def positions(self, X: Any) -> Indices:
         """The (row, column) on the map of each row's best node."""
         nodes = self._best(X)

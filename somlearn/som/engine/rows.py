@@ -28,7 +28,8 @@ class Rows:
     """A two-dimensional array or CSR matrix, and the weight of each row (by default, 1).
 
     `skip_missing` lets NaN through, and the columns `ignored` are read as NaN. `unit` scales each
-    row to length 1. A block has at most `most_rows`.
+    row to length 1, and `manhattan` says that distances are sums. A block has at most
+    `most_rows`.
     """
 
     table: Any
@@ -36,6 +37,7 @@ class Rows:
     skip_missing: bool = False
     ignored: list[int] = field(default_factory=list)
     unit: bool = False
+    manhattan: bool = False
     most_rows: int = 2**14
 
     def __len__(self) -> int:
@@ -90,7 +92,7 @@ class Rows:
         return unit_length(block)
 
     def reported(self, distances: Doubles, block: Doubles) -> Doubles:
-        """Euclidean `distances`, a row for each row of `block`, as users see them.
+        """The search's `distances`, a row for each row of `block`, as users see them.
 
         That is 1 - cosine for unit rows, and scaled up for gaps. A row with no value gets NaN.
         """
@@ -100,7 +102,8 @@ class Rows:
             return distances
         present = np.count_nonzero(~np.isnan(block), axis=1, keepdims=True)
         known = self.n_features - len(self.ignored)
-        return np.asarray(distances * np.sqrt(known / np.where(present, present, np.nan)))
+        shortfall = known / np.where(present, present, np.nan)
+        return np.asarray(distances * (shortfall if self.manhattan else np.sqrt(shortfall)))
 
     def _number(self, which: slice | Indices, row: int) -> int:
         return int((range(len(self))[which] if isinstance(which, slice) else which)[row])

@@ -163,7 +163,9 @@ class Trainer:
         rows, progress = self.rows, self.progress
         mean_weight = (progress.weight_seen + rows.total_weight) / (progress.rows_seen + len(rows))
         origin = np.zeros(rows.n_features) if rows.unit else progress.origin
-        moving = OnlineMap(weights, origin, self.lattice, self.neighbourhood, rows.unit)
+        moving = OnlineMap(
+            weights, origin, self.lattice, self.neighbourhood, rows.unit, rows.manhattan
+        )
         with one_blas_thread():
             for which in blocks:
                 block, row_weights = rows.read(which), rows.weights(which)

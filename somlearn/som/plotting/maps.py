@@ -15,20 +15,17 @@ __all__ = [
 ]
 
 # %% ../../../nbs/som/plotting/maps.ipynb #0f3c8fa2
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 
-from ...base.checks import check_choice, check_number
 from ...base.drawing import PALETTE, axes
 from ..lattice import Lattice
 from .cells import draw_classes, draw_nodes, draw_prototypes
-
-if TYPE_CHECKING:
-    from somlearn.som.engine.reading import BaseSOM
+from .views import label_codes, view_of
 
 
 # %% ../../../nbs/som/plotting/maps.ipynb #a338a0be
@@ -63,114 +60,109 @@ def _by_node(values: Any, lattice: Lattice) -> NDArray[Any]:
     return numbers
 
 
-def _by_row(X: Any, y: Any) -> Any:
-    """`y` in the order of the rows of `X`, if both are pandas and `y` has each row's label once."""
-    both = isinstance(X, pd.DataFrame) and isinstance(y, pd.Series)
-    return y.loc[X.index] if both and y.index.is_unique and X.index.isin(y.index).all() else y
+# %% ../../../nbs/som/plotting/maps.ipynb #34702094
+def plot_u_matrix(som: Any, ax: Axes | None = None, **style: Any) -> Axes:
+    """Draw each node's mean distance to its neighbours. Dark ridges part the clusters.
 
-
-# %% ../../../nbs/som/plotting/maps.ipynb #74827b68
-def plot_u_matrix(som: "BaseSOM", ax: Axes | None = None) -> Axes:
-    """Draw each node's mean distance to its neighbours. Dark ridges part the clusters."""
-    label = "mean distance to neighbours"
-    return draw_nodes(som.u_matrix(), som._lattice(), "U-matrix", label, ax, "Greys")
+    In every plot, `som` is a fitted map, a `TableMap`, or a Pipeline that ends in one. `style` takes
+    matplotlib's colour arguments, such as `cmap`, `vmin`, `vmax` and `norm`.
+    """
+    view, label = view_of(som), "mean distance to neighbours"
+    return draw_nodes(
+        view.som.u_matrix(), view.lattice, "U-matrix", label, ax, **{"cmap": "Greys"} | style
+    )
 
 
 def plot_nodes(
-    som: "BaseSOM", values: ArrayLike, ax: Axes | None = None, *, label: str = "value"
+    som: Any, values: ArrayLike, ax: Axes | None = None, *, label: str = "value", **style: Any
 ) -> Axes:
     """Colour each node by a number of your own, from an array (rows, columns) or (nodes,).
 
     pandas values go by their labels, and a node that has none is left blank. A Series is indexed by
     node, as `predict` numbers them, or by (row, column). A DataFrame is laid out as the map is.
     """
-    lattice = som._lattice()
-    return draw_nodes(_by_node(values, lattice), lattice, f"{label} by node", label, ax)
+    lattice = view_of(som).lattice
+    return draw_nodes(_by_node(values, lattice), lattice, f"{label} by node", label, ax, **style)
 
 
-def plot_hits(som: "BaseSOM", X: Any, ax: Axes | None = None) -> Axes:
+def plot_hits(som: Any, X: Any, ax: Axes | None = None, **style: Any) -> Axes:
     """Draw how many rows of `X` each node wins."""
-    return draw_nodes(som.hits(X), som._lattice(), "Hits", "rows won", ax, "Blues")
+    view = view_of(som)
+    hits = view.som.hits(view.prepare(X))
+    return draw_nodes(hits, view.lattice, "Hits", "rows won", ax, **{"cmap": "Blues"} | style)
 
 
-def plot_labels(som: "BaseSOM", X: Any, y: ArrayLike, ax: Axes | None = None) -> Axes:
+def plot_labels(som: Any, X: Any, y: ArrayLike, ax: Axes | None = None, **style: Any) -> Axes:
     """Draw the commonest label `y` among the rows that each node wins, ignoring missing ones.
 
-    A Series is matched to a DataFrame by index, if it has each of its labels once. Otherwise
-    labels go by position.
+    `y` may name a column of `X`. A Series is matched to a DataFrame by index, if it has each of its
+    labels once. Otherwise labels go by position. `plot_shares` also shows a node's other labels.
     """
-    (nodes, errors), lattice, y = som._winners(som._rows(X)), som._lattice(), _by_row(X, y)
-    if np.shape(y) != nodes.shape:
-        raise ValueError(f"y must have one label for each of {len(nodes)} rows; got {np.shape(y)}")
-    labels = pd.Series(y, dtype=object if isinstance(y, list) else None)  # A list stays exact.
-    codes, names = pd.factorize(labels, sort=True)
-    known = (codes >= 0) & ~np.isnan(errors)
+    view = view_of(som)
+    nodes = view.nodes(X)
+    codes, names = label_codes(X, y, len(nodes))
+    known = (codes >= 0) & (nodes >= 0)
     counts = pd.DataFrame({"node": nodes, "code": codes})[known].value_counts().sort_index()
-    commonest = np.full(lattice.n_nodes, -1)
+    commonest = np.full(view.lattice.n_nodes, -1)
     for node, code in counts.groupby("node").idxmax():
         commonest[node] = code
-    return draw_classes(commonest, list(map(str, names)), lattice, "Commonest label", ax)
+    return draw_classes(commonest, names, view.lattice, "Commonest label", ax, **style)
 
 
-def plot_clusters(som: "BaseSOM", n_clusters: int, ax: Axes | None = None) -> Axes:
-    """Draw the clusters of `som.cluster_nodes`."""
-    codes = som.cluster_nodes(n_clusters)
-    return draw_classes(
-        codes, list(map(str, range(n_clusters))), som._lattice(), "Clusters of nodes", ax
-    )
+def plot_clusters(
+    som: Any, n_clusters: int | None = None, ax: Axes | None = None, **style: Any
+) -> Axes:
+    """Draw the clusters of a `TableMap`, or the `n_clusters` of a map's `cluster_nodes`."""
+    view = view_of(som)
+    codes = view.clusters(n_clusters)
+    names = list(map(str, range(codes.max() + 1)))
+    return draw_classes(codes, names, view.lattice, "Clusters of nodes", ax, **style)
 
 
 def plot_prototypes(
-    som: "BaseSOM", image_shape: tuple[int, int] | None = None, ax: Axes | None = None
+    som: Any, image_shape: tuple[int, int] | None = None, ax: Axes | None = None, **style: Any
 ) -> Axes:
     """Draw each node's weights as an image of `image_shape` (height, width); by default, square."""
-    return draw_prototypes(som._prototypes(), som._lattice(), image_shape, ax)
+    view = view_of(som)
+    return draw_prototypes(view.planes().to_numpy(float), view.lattice, image_shape, ax, **style)
 
 
-def plot_learning_curve(som: "BaseSOM", ax: Axes | None = None) -> Axes:
+def plot_learning_curve(som: Any, ax: Axes | None = None, **style: Any) -> Axes:
     """Draw the quantization error of the rows as training met them."""
-    history = som.history_
-    ax = axes(ax, (5, 3))
-    ax.plot(
-        history["samples"],
-        history["quantization_error"],
-        ".-",
-        color=PALETTE["blue"],
-        label=som.method,
-    )
+    som, ax = view_of(som).som, axes(ax, (5, 3))
+    style = {"color": PALETTE["blue"], "marker": ".", "label": som.method} | style
+    ax.plot(som.history_["samples"], som.history_["quantization_error"], **style)
     ax.set(title="Learning curve", xlabel="rows seen", ylabel="quantization error")
     ax.legend()
     return ax
 
 
 # %% ../../../nbs/som/plotting/maps.ipynb #b5d1f653
-def plot_components(som: "BaseSOM", features: Any = None, ax: Any = None) -> Any:
+def plot_components(som: Any, features: Any = None, ax: Any = None, **style: Any) -> Any:
     """Draw the component plane of a feature (a name or a column number), or of a list of them.
 
     By default, of all, if there are at most 64. `ax` has one axes for each. Returns the axes of one
-    feature, or an array of axes for a list.
+    feature, or an array of axes for a list. A `TableMap` or a Pipeline is drawn in the table's units.
     """
-    weights, lattice = som._prototypes(), som._lattice()
-    names = list(
-        getattr(som, "feature_names_in_", [f"feature {k}" for k in range(weights.shape[1])])
-    )
-    single = np.isscalar(features)
-    chosen = [features] if single else list(range(len(names)) if features is None else features)
-    check_number("The number of features to draw", len(chosen), 1, 64)
-    for feature in chosen:
-        if isinstance(feature, str):
-            check_choice("feature", feature, names)
+    view = view_of(som)
+    planes, lattice = view.chosen(features), view.lattice
+    count = planes.shape[1]
+    panels = _panels(count, lattice) if ax is None else np.ravel(ax)
+    if len(panels) < count:
+        raise ValueError(f"ax must hold {count} axes, one for each feature; got {len(panels)}")
+    for panel, (name, plane) in zip(panels, planes.items(), strict=False):
+        if plane.dtype.kind == "m":
+            draw_nodes(
+                plane.dt.total_seconds().to_numpy(), lattice, str(name), "seconds", panel, **style
+            )
+        elif plane.dtype.kind in "iufM":
+            label = "weight" if view.som is som else ""
+            draw_nodes(plane.to_numpy(), lattice, str(name), label, panel, **style)
         else:
-            check_number("A feature's number", feature, 0, len(names) - 1, integer=True)
-    panels = _panels(len(chosen), lattice) if ax is None else np.ravel(ax)
-    if len(panels) < len(chosen):
-        raise ValueError(
-            f"ax must hold {len(chosen)} axes, one for each feature; got {len(panels)}"
-        )
-    for panel, feature in zip(panels, chosen, strict=False):
-        column = names.index(feature) if isinstance(feature, str) else feature
-        draw_nodes(weights[:, column], lattice, names[column], "weight", panel)
-    return panels[0] if single else panels[: len(chosen)]
+            codes, levels = pd.factorize(plane.map(str), sort=True)
+            shared = {key: style[key] for key in style.keys() - {"vmin", "vmax", "norm"}}
+            draw_classes(codes, list(levels), lattice, str(name), panel, **shared)
+    return panels[0] if np.isscalar(features) else panels[:count]
 
 
 def _panels(count: int, lattice: Lattice) -> NDArray[Any]:

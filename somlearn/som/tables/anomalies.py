@@ -14,7 +14,7 @@ from ...base.types import Doubles, Indices, Singles
 from ..engine.estimator import SOM
 from ..engine.rows import Rows
 from .encoding import Encoding
-from .training import hexagonal_map, train
+from .training import train
 
 
 # %% ../../../nbs/som/tables/anomalies.ipynb #9f40ede3
@@ -38,10 +38,13 @@ def misfit(encoding: Encoding, plain: Doubles, som: SOM, nodes: Indices) -> tupl
     return np.sqrt(total * whole / np.where(present, present, np.nan)), worst
 
 
-# %% ../../../nbs/som/tables/anomalies.ipynb #81ddca5c
+# %% ../../../nbs/som/tables/anomalies.ipynb #42a19cd7
 @dataclass(frozen=True)
 class HeldOut:
-    """The nodes and the sorted distances of rows that were placed on a map without being in it."""
+    """The sorted distances of rows that were measured on a map without being in it.
+
+    `hits` counts, for each node, those that were held out of the final map. There may be none.
+    """
 
     hits: Indices
     distances: Doubles
@@ -60,23 +63,20 @@ def train_and_hold_out(
     verbose: bool = False,
 ) -> tuple[SOM, HeldOut]:
     """A map of the rows, which are given in both forms, and how it takes rows that are new to it."""
-    seed, order = int(rng.integers(2**31)), rng.permutation(len(X))
-    if len(X) >= 5000:
-        held = order[: min(len(X) // 4, 20_000)]
-        som = train(np.delete(X, held, axis=0), shape, seed, verbose)
-        trials = [(som, held)]
-    else:
-        som, trials = train(X, shape, seed, verbose), []
-        for held in np.array_split(order, min(10, len(X))):
-            again = hexagonal_map(shape, X, seed, init=som.weights_, radius=2, n_epochs=5)
-            trials.append((again.fit(np.delete(X, held, axis=0)), held))
-    nodes = [place(each, X[held]) for each, held in trials]
-    distances = np.concatenate(
-        [
-            misfit(encoding, plain[held], each, at)[0]
-            for (each, held), at in zip(trials, nodes, strict=True)
-        ]
+    seed, order = (
+        int(rng.integers(2**31)),
+        rng.permutation(np.flatnonzero(~np.isnan(X).all(axis=1))),
     )
-    placed = ~np.isnan(distances)
-    hits = np.bincount(np.concatenate(nodes)[placed], minlength=shape[0] * shape[1])
-    return som, HeldOut(hits, np.sort(distances[placed]))
+
+    def without(held: Indices, verbose: bool = False) -> tuple[SOM, Indices, Doubles]:
+        som = train(np.delete(X, held, axis=0), shape, seed, verbose)
+        nodes = place(som, X[held])
+        return som, nodes, misfit(encoding, plain[held], som, nodes)[0]
+
+    if len(order) >= 5000:
+        som, nodes, distances = without(order[: min(len(order) // 4, 20_000)], verbose)
+    else:
+        som, nodes = train(X, shape, seed, verbose), order[:0]
+        tenths = np.array_split(order, min(10, len(order)))
+        distances = np.concatenate([without(held)[2] for held in tenths])
+    return som, HeldOut(np.bincount(nodes, minlength=shape[0] * shape[1]), np.sort(distances))

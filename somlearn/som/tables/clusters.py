@@ -81,7 +81,7 @@ class Clustering:
 def rank_in_node(nodes: Indices, rng: np.random.Generator) -> Indices:
     """A random order for the rows of each node: 0 for one of them, 1 for another, and so on."""
     shuffled = pd.Series(nodes).iloc[rng.permutation(len(nodes))]
-    return np.asarray(shuffled.groupby(shuffled).cumcount().sort_index())
+    return np.array(shuffled.groupby(shuffled).cumcount().sort_index())
 
 
 def cluster(

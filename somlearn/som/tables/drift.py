@@ -72,22 +72,31 @@ def answers(column: Column, plain: Doubles, marks: Doubles) -> Indices:
     return np.array([*counts, np.isnan(plain).sum()])
 
 
-# %% ../../../nbs/som/tables/drift.ipynb #6989e269
-def _with_neighbours(hits: Indices, lattice: Lattice) -> Indices:
+# %% ../../../nbs/som/tables/drift.ipynb #7b371c6d
+def _p_map(old: Indices, new: Indices, lattice: Lattice) -> float:
     nodes, others = lattice.neighbours()
-    return hits + np.bincount(nodes, hits[others], lattice.n_nodes).astype(np.intp)
+    near = [
+        hits + np.bincount(nodes, hits[others], lattice.n_nodes).astype(int) for hits in (old, new)
+    ]
+    return p_any_change(near[0], old.sum(), near[1], new.sum()) if old.any() and new.any() else 1.0
+
+
+def _p_fit(old: Doubles, new: Doubles) -> float:
+    limits = np.quantile(old, [0.5, 0.8, 0.95, 0.99], method="lower")[:, None]
+    p_values = p_more((old >= limits).sum(axis=1), len(old), (new > limits).sum(axis=1), len(new))
+    return float(len(limits) * p_values.min()) if len(new) else 1.0
 
 
 def compare_rows(
     columns: dict[Any, tuple[Indices, Indices]],
-    n_old: int,
+    old_hits: Indices,
     held_out: HeldOut,
     nodes: Indices,
     distances: Doubles,
     lattice: Lattice,
 ) -> Drift:
     """The drift of new rows. `columns` holds the old and the new `answers` of each column."""
-    n_new, placed = len(nodes), ~np.isnan(distances)
+    n_old, n_new, placed = int(old_hits.sum()), len(nodes), ~np.isnan(distances)
     index = pd.Index(list(columns), name="column", tupleize_cols=False)
     change = [np.abs(old / n_old - new / n_new).max() for old, new in columns.values()]
     p_values = [
@@ -96,15 +105,14 @@ def compare_rows(
     found = pd.DataFrame({"change": change, "p_value": p_values}, index)
     found = found.sort_values("change", ascending=False, kind="stable")
 
-    n_held, n_placed = len(held_out.distances), int(placed.sum())
-    hits = np.bincount(nodes[placed], minlength=lattice.n_nodes)
-    old, new = (_with_neighbours(each, lattice) for each in (held_out.hits, hits))
-    p_map = p_any_change(old, n_held, new, n_placed) if n_placed else 1.0
-
-    limits = np.quantile(held_out.distances, [0.5, 0.8, 0.95, 0.99], method="lower")[:, None]
-    old, new = (held_out.distances >= limits).sum(axis=1), (distances > limits).sum(axis=1)
-    p_fit = len(limits) * p_more(old, n_held, new, n_placed).min() if n_placed else 1.0
-
-    shift = pd.Series(hits / max(n_placed, 1) - held_out.hits / n_held, name="change in share")
-    p_value = min(2 * found.p_value.min(), 4 * p_map, 4 * p_fit, 1)
-    return Drift(float(p_value), found.change, found.p_value, shift.rename_axis("node"))
+    p_map = _p_map(held_out.hits, np.bincount(nodes[placed], minlength=lattice.n_nodes), lattice)
+    p_value = min(
+        2 * min(p_values), 4 * p_map, 4 * _p_fit(held_out.distances, distances[placed]), 1
+    )
+    shift = np.bincount(nodes, minlength=lattice.n_nodes) / n_new - old_hits / n_old
+    return Drift(
+        float(p_value),
+        found.change,
+        found.p_value,
+        pd.Series(shift, name="change in share").rename_axis("node"),
+    )

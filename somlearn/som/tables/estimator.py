@@ -7,7 +7,6 @@ __all__ = ["FEWEST_ROWS", "MOST_CLUSTERS", "MOST_NODES", "TableMap"]
 
 # %% ../../../nbs/som/tables/estimator.ipynb #7b592404
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -45,8 +44,10 @@ def _check_settings(table: "TableMap") -> None:
     if not _is_auto(table.n_clusters):
         check_number("n_clusters, unless 'auto',", table.n_clusters, 1, MOST_CLUSTERS, integer=True)
     check_number("false_alarms", table.false_alarms, 0, 0.5, above=True)
-    if not isinstance(table.weights, Mapping | pd.Series | None):
-        raise ValueError(f"weights must be a dict from column to weight; got {table.weights!r}")
+    if not isinstance(table.weights, dict | None):
+        raise ValueError(
+            f"weights must be a dict from column to weight; got a {type(table.weights).__name__}"
+        )
 
 
 # %% ../../../nbs/som/tables/estimator.ipynb #8e2e1b91
@@ -89,7 +90,7 @@ class TableMap(ClusterMixin, Model):
         table, rng = as_table(X), generator(self.random_state)
         if len(table) < FEWEST_ROWS:
             raise ValueError(f"A map needs {FEWEST_ROWS} rows or more; got {len(table)} samples")
-        encoding = Encoding.fit(table, {} if self.weights is None else dict(self.weights))
+        encoding = Encoding.fit(table, self.weights or {})
         plain = encoding.read(table)
         coordinates = encoding.encode(plain)
         shape = choose_shape(coordinates, rng) if _is_auto(self.shape) else tuple(self.shape)
@@ -165,12 +166,10 @@ class TableMap(ClusterMixin, Model):
             [column.name for _, column, _ in self._encoding.mapped],
         )
         columns = dict(zip(names, zip(self._answers, self._ask(plain), strict=True), strict=True))
-        nodes, distances, n_old = (
-            found.node.to_numpy(),
-            found.distance.to_numpy(),
-            int(self._summary.counts.sum()),
+        new = found.node.to_numpy(), found.distance.to_numpy()
+        return compare_rows(
+            columns, self._summary.counts, self._held_out, *new, self.som_._lattice()
         )
-        return compare_rows(columns, n_old, self._held_out, nodes, distances, self.som_._lattice())
 
     def to_html(
         self, path: str | os.PathLike[str] | None, X: Any, *, title: str = "A map of the table"
@@ -229,6 +228,13 @@ class TableMap(ClusterMixin, Model):
         check_is_fitted(self)
         return self._summary.merged(self._clustering.labels)
 
+    def _survey(self, X: Any) -> tuple[pd.DataFrame, Summary]:
+        """The annotations of the rows of `X`, and their summary by node."""
+        found = self._annotate(plain := self._read(X))
+        return found, Summary.of(
+            self._encoding.columns, plain, found.node.to_numpy(), self.node_clusters_.size
+        )
+
     def _planes(self) -> dict[Any, Doubles]:
         """The plain value of each mapped column at every prototype."""
         prototypes = self.som_._prototypes()
@@ -236,6 +242,15 @@ class TableMap(ClusterMixin, Model):
             column.name: column.decode(prototypes[:, span])
             for _, column, span in self._encoding.mapped
         }
+
+    def _planes_in_units(self) -> pd.DataFrame:
+        planes = self._planes()
+        return pd.DataFrame(
+            {
+                column.name: column.in_units(planes[column.name])
+                for _, column, _ in self._encoding.mapped
+            }
+        )
 
     def _read(self, X: Any) -> Doubles:
         check_is_fitted(self)
@@ -265,14 +280,6 @@ class TableMap(ClusterMixin, Model):
                 "cause": names.iloc[worst].reset_index(drop=True),
             }
         )
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole map to one file, which `somlearn.load` opens. It holds no row."""
-        with all_or_nothing(self):
-            given = self.weights
-            self.weights = given.to_dict() if isinstance(given, pd.Series) else given
-            super().save(path)
-            self.weights = given
 
     def _state(self) -> dict[str, Any]:
         state = super()._state()

@@ -13,7 +13,7 @@ from ...base.types import Doubles, Indices
 from .columns import FEWEST_IN_A_GROUP
 
 # %% ../../../nbs/som/tables/islands.ipynb #c5a0469d
-SEPARATE = 2.5
+SEPARATE = 2.25
 
 
 def separations(counts: Doubles, means: Doubles, covariances: Doubles, noise: Doubles) -> Doubles:

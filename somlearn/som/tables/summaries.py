@@ -40,7 +40,7 @@ def contrast(column: Column, inside: Doubles, outside: Doubles) -> tuple[float, 
 def beside(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     """The columns of `ours`, then those of `theirs`, which has as many rows."""
     names: list[Any] = []
-    for name in theirs:
+    for name in theirs.columns:
         while name in ours or name in names:
             name = f"{name} (table)"
         names.append(name)

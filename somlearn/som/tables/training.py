@@ -6,6 +6,7 @@
 __all__ = ["choose_shape", "hexagonal_map", "rarity", "some_rows", "train"]
 
 # %% ../../../nbs/som/tables/training.ipynb #a512f41d
+import warnings
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ def some_rows(X: Singles, most: int, rng: np.random.Generator) -> Singles:
 
 def choose_shape(X: Singles, rng: np.random.Generator) -> tuple[int, int]:
     """The rows and columns of a hexagonal map for `X`."""
-    n_nodes = min(5 * np.sqrt(len(X)), 600, max(len(X), 4))
+    n_nodes = min(10 * np.sqrt(len(X)), 600, len(X))
     sample = np.ma.masked_invalid(some_rows(X, 2000, rng))
     spreads = randomized_svd((sample - sample.mean(axis=0)).filled(0), 2, random_state=0)[1]
     ratio = spreads[0] / spreads[1] if len(spreads) > 1 and 1.5 * spreads[1] > spreads[0] else 1.5
@@ -52,6 +53,8 @@ def rarity(X: Singles, n_nodes: int, seed: int) -> Doubles | None:
 def train(X: Singles, shape: tuple[int, int], seed: int, verbose: bool = False) -> SOM:
     """A map of `shape`, fitted to the coordinates `X`. It can place rows that have gaps."""
     som = hexagonal_map(shape, X, seed, verbose=verbose)
-    som.fit(X, sample_weight=rarity(X, shape[0] * shape[1], seed))
+    with warnings.catch_warnings():  # A sample may lack the few values of a sparse column.
+        warnings.filterwarnings("ignore", "These columns of X are all NaN")
+        som.fit(X, sample_weight=rarity(X, shape[0] * shape[1], seed))
     som.missing, som.verbose = "skip", False
     return som
