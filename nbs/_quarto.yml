@@ -51,11 +51,12 @@ website:
           - experiments/soc_readings.ipynb
           - experiments/beyond_soc.ipynb
       - section: Reference
-        contents: [api.ipynb, lab/cli.ipynb, lab/settings.ipynb, benchmarks.ipynb]
+        contents: [api.ipynb, lab/cli.ipynb, lab/mapping.ipynb, lab/settings.ipynb, benchmarks.ipynb]
       - section: Inside the package
         contents:
           - { section: Shared parts, contents: base/*.ipynb }
           - { section: The map's engine, contents: som/engine/*.ipynb }
+          - { section: TableMap's parts, contents: som/tables/*.ipynb }
           - { section: Plots of maps, contents: som/plotting/*.ipynb }
           - { section: Data and evaluation, contents: continual/data/*.ipynb }
           - { section: The networks, contents: continual/learners/*.ipynb }

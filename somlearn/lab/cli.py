@@ -73,7 +73,11 @@ def map_table(
         )
     for message in dict.fromkeys(str(each.message) for each in caught):
         print(f"somlearn: {message}", file=sys.stderr)
-    print(*findings, f"The page is {folder / 'map.html'}", sep="\n")
+    text, encoding = (
+        "\n".join([*findings, f"The page is {folder / 'map.html'}"]),
+        sys.stdout.encoding,
+    )
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def list_experiments(out: str | None, settings: str | None) -> None:

@@ -15,7 +15,7 @@ import torch
 from sklearn import config_context
 
 import somlearn
-from somlearn import MLP, SOC, SOM, Maze, SubspaceMap, load
+from somlearn import MLP, SOC, SOM, Maze, SubspaceMap, TableMap, load
 from somlearn.base import files
 from somlearn.continual import SOMGate
 from somlearn.lab.settings import read_settings
@@ -23,12 +23,20 @@ from somlearn.lab.settings import read_settings
 SAVED = Path(__file__).parents[1] / "saved"
 X = np.random.RandomState(0).rand(40, 3)
 y = (X[:, 0] > 0.5).astype(int)
+TABLE = pd.DataFrame(
+    {"number": X[:, 0], "day": (900 * X[:, 1]).astype("M8[D]"), "kind": X[:, 2] > 0.5}
+)
 
 
 def carry_on(model):
     """What `model` does after more learning. `saved/*/expected.json` holds it for each file."""
     if isinstance(model, SOC):
         return model.learn(Maze.one_wall(), n_steps=50).fitness_.sum(axis=-1)
+    if isinstance(model, TableMap):
+        found = model.annotate(TABLE.assign(number=TABLE.number**2))[
+            ["node", "cluster", "distance"]
+        ]
+        return [*found.to_numpy().ravel(), *model.profile_.number, model.drift(TABLE[:20]).p_value]
     if type(model).__name__.startswith("SOM") and not hasattr(model, "pretrain"):
         return model.partial_fit(X).weights_ if type(model).__name__ == "SOM" else model.predict(X)
     return model.partial_fit(X, y, task=2).predict_proba(X[:4])

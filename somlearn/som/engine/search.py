@@ -183,7 +183,7 @@ class Search:
 # %% ../../../nbs/som/engine/search.ipynb #a98e4dd8
 @kernel
 def manhattan_distances(X: Doubles, planes: Doubles) -> Doubles:
-    """The distance from every row, without its NaNs, to every node of `planes` (features, nodes)."""
+    """The distance from every row, without its NaNs, to each node of `planes` (features, nodes)."""
     result = np.zeros((len(X), planes.shape[1]))
     for row in range(len(X)):
         for k in range(X.shape[1]):

@@ -41,7 +41,7 @@ from .search import Search
 
 # %% ../../../nbs/som/engine/supervised.ipynb #cbf8d69c
 def scaled_targets(rows: Rows, labelled: Indices, targets: Any, weight: float) -> NDArray[Any]:
-    """The centred `targets`, with `weight` times the variance of `rows`; NaN for a row with none."""
+    """The centred `targets`, with `weight` times the variance of `rows`; NaN where unlabelled."""
     scaler = StandardScaler(with_mean=False)
     with np.errstate(all="ignore"):  # A column may be empty.
         for which in rows.blocks():
@@ -177,8 +177,8 @@ class SOMClassifier(Classifier, SupervisedSOM):
     but do not label it or count in `score`. After `fit`, `classes_` lists the classes, and
     `node_probabilities_` (rows, columns, classes) holds their shares: at most 500 million numbers.
 
-    With a `label_weight` above 0, the classes also shape the map. At 1 they count as much as all the
-    features together, and 0.5 is a fair start.
+    With a `label_weight` above 0, the classes also shape the map. At 1 they count as much as all
+    the features together, and 0.5 is a fair start.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -225,8 +225,8 @@ class SOMRegressor(MultiOutputMixin, RegressorMixin, SupervisedSOM):
     rows train the map, but give it no values and do not count in `score`. After `fit`,
     `node_values_` is (rows, columns), or (rows, columns, targets) if `y` has columns.
 
-    With a `label_weight` above 0, the targets also shape the map. At 1 they count as much as all the
-    features together.
+    With a `label_weight` above 0, the targets also shape the map. At 1 they count as much as all
+    the features together.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

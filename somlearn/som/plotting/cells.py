@@ -31,7 +31,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from ...base.drawing import PALETTE, as_written, axes
+from ...base.drawing import PALETTE, as_written, axes, styled
 from ..lattice import Lattice
 
 
@@ -43,9 +43,9 @@ def centres(lattice: Lattice) -> NDArray[np.float64]:
 
 def corners(lattice: Lattice) -> NDArray[np.float64]:
     """The corners of a cell around its middle, in order."""
-    if lattice.hexagonal:
-        return np.array([(0, -4), (3, -2), (3, 2), (0, 4), (-3, 2), (-3, -2)]) / 6
-    return np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+    hexagon = np.array([(0, -4), (3, -2), (3, 2), (0, 4), (-3, 2), (-3, -2)]) / 6
+    square = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
+    return np.asarray(hexagon if lattice.hexagonal else square)
 
 
 def borders(codes: NDArray[Any], lattice: Lattice) -> NDArray[np.float64]:
@@ -73,7 +73,7 @@ def _frame(ax: Axes, lattice: Lattice, title: str, aspect: float) -> None:
 def draw_cells(ax: Axes, lattice: Lattice, title: str, **style: Any) -> PolyCollection:
     """Draw a cell for each node, in the `style` of a `PolyCollection`, and frame the map."""
     outlines = centres(lattice)[:, None] + corners(lattice)
-    style = {"edgecolor": "face", "linewidth": 0.3} | normalize_kwargs(style, PolyCollection)
+    style = styled(normalize_kwargs(style, PolyCollection), edgecolor="face", linewidth=0.3)
     cells = PolyCollection(list(outlines), **style)
     ax.add_collection(cells)
     (left, top), (right, bottom) = outlines.min(axis=(0, 1)), outlines.max(axis=(0, 1))
@@ -108,7 +108,7 @@ def draw_nodes(
     numbers = date2num(numbers) if numbers.dtype.kind == "M" else numbers
     whole = numbers.dtype.kind in "iu" or not np.nan_to_num(np.modf(numbers)[0]).any()
     ticks: Any = MaxNLocator("auto", integer=True) if whole else None
-    cells = draw_cells(ax, lattice, title, array=numbers, **{"cmap": "viridis"} | style)
+    cells = draw_cells(ax, lattice, title, array=numbers, **styled(style, cmap="viridis"))
     cells.set_clim(vmin, vmax)
     if np.asarray(values).dtype.kind == "M":
         ticks = AutoDateLocator()
@@ -217,7 +217,7 @@ def draw_prototypes(
         )
     ax = axes(ax, (5.5, 4.6))
     extent = (-0.5, mosaic.shape[1] / width - 0.5, rows - 0.5, -0.5)
-    image = ax.imshow(mosaic, extent=extent, origin="upper", **{"cmap": "Greys"} | style)
+    image = ax.imshow(mosaic, extent=extent, origin="upper", **styled(style, cmap="Greys"))
     _frame(ax, lattice, "Prototypes", height / width)
     _colour_bar(ax, image, "weight")
     return ax

@@ -22,7 +22,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 
-from ...base.drawing import PALETTE, axes
+from ...base.drawing import PALETTE, axes, styled
 from ..lattice import Lattice
 from .cells import draw_classes, draw_nodes, draw_prototypes
 from .views import label_codes, view_of
@@ -64,12 +64,12 @@ def _by_node(values: Any, lattice: Lattice) -> NDArray[Any]:
 def plot_u_matrix(som: Any, ax: Axes | None = None, **style: Any) -> Axes:
     """Draw each node's mean distance to its neighbours. Dark ridges part the clusters.
 
-    In every plot, `som` is a fitted map, a `TableMap`, or a Pipeline that ends in one. `style` takes
-    matplotlib's colour arguments, such as `cmap`, `vmin`, `vmax` and `norm`.
+    In every plot, `som` is a fitted map, a `TableMap`, or a Pipeline that ends in one. `style`
+    takes matplotlib's colour arguments, such as `cmap`, `vmin`, `vmax` and `norm`.
     """
     view, label = view_of(som), "mean distance to neighbours"
     return draw_nodes(
-        view.som.u_matrix(), view.lattice, "U-matrix", label, ax, **{"cmap": "Greys"} | style
+        view.som.u_matrix(), view.lattice, "U-matrix", label, ax, **styled(style, cmap="Greys")
     )
 
 
@@ -89,7 +89,7 @@ def plot_hits(som: Any, X: Any, ax: Axes | None = None, **style: Any) -> Axes:
     """Draw how many rows of `X` each node wins."""
     view = view_of(som)
     hits = view.som.hits(view.prepare(X))
-    return draw_nodes(hits, view.lattice, "Hits", "rows won", ax, **{"cmap": "Blues"} | style)
+    return draw_nodes(hits, view.lattice, "Hits", "rows won", ax, **styled(style, cmap="Blues"))
 
 
 def plot_labels(som: Any, X: Any, y: ArrayLike, ax: Axes | None = None, **style: Any) -> Axes:
@@ -130,7 +130,7 @@ def plot_prototypes(
 def plot_learning_curve(som: Any, ax: Axes | None = None, **style: Any) -> Axes:
     """Draw the quantization error of the rows as training met them."""
     som, ax = view_of(som).som, axes(ax, (5, 3))
-    style = {"color": PALETTE["blue"], "marker": ".", "label": som.method} | style
+    style = styled(style, color=PALETTE["blue"], marker=".", label=som.method)
     ax.plot(som.history_["samples"], som.history_["quantization_error"], **style)
     ax.set(title="Learning curve", xlabel="rows seen", ylabel="quantization error")
     ax.legend()
@@ -142,7 +142,8 @@ def plot_components(som: Any, features: Any = None, ax: Any = None, **style: Any
     """Draw the component plane of a feature (a name or a column number), or of a list of them.
 
     By default, of all, if there are at most 64. `ax` has one axes for each. Returns the axes of one
-    feature, or an array of axes for a list. A `TableMap` or a Pipeline is drawn in the table's units.
+    feature, or an array of axes for a list. A `TableMap` or a Pipeline is drawn in the table's
+    units.
     """
     view = view_of(som)
     planes, lattice = view.chosen(features), view.lattice

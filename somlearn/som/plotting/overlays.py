@@ -15,7 +15,7 @@ from matplotlib.cbook import normalize_kwargs
 from matplotlib.collections import LineCollection, PolyCollection
 from numpy.typing import ArrayLike
 
-from ...base.drawing import axes
+from ...base.drawing import axes, styled
 from ...base.types import Doubles
 from ..lattice import Lattice
 from .cells import borders, centres, class_colours, draw_cells, draw_key
@@ -47,11 +47,11 @@ def _classes(X: Any, y: Any, n_rows: int) -> tuple[Any, list[str]]:
 
 
 def plot_borders(som: Any, n_clusters: int | None = None, ax: Any = None, **style: Any) -> Any:
-    """Draw the borders between the clusters of `plot_clusters`, over one axes or an array of them."""
+    """Draw the borders of the clusters of `plot_clusters`, over one axes or an array of them."""
     view = view_of(som)
     sides = list(borders(view.clusters(n_clusters), view.lattice))
-    style = {"color": "black", "linewidth": 1.5, "capstyle": "round"} | normalize_kwargs(
-        style, LineCollection
+    style = styled(
+        normalize_kwargs(style, LineCollection), color="black", linewidth=1.5, capstyle="round"
     )
     ax = axes(ax, (5, 4))
     for panel in np.ravel(ax):
@@ -95,7 +95,9 @@ def plot_rows(
     else:
         style = {"color": "black"} | style
     ax.scatter(
-        *places.T, **{"s": float(np.clip(4000 / len(nodes), 1, 16)), "linewidths": 0} | style
+        places[:, 0],
+        places[:, 1],
+        **styled(style, s=np.clip(4000 / len(nodes), 1, 16), linewidths=0),
     )
     return ax
 
@@ -118,7 +120,7 @@ def plot_shares(
     np.add.at(counts, (nodes[known], codes[known]), 1)
     totals = counts.sum(axis=1, keepdims=True)
     stops, shares = counts.cumsum(axis=1) / totals.clip(min=1), counts / totals.clip(min=1)
-    radii, middles = 0.48 * np.sqrt(totals[:, 0] / max(totals.max(), 1)), centres(lattice)
+    radii, middles = 0.48 * (totals[:, 0] / max(totals.max(), 1)) ** 0.25, centres(lattice)
     colours, wedges = class_colours(len(names), cmap), np.argwhere(counts)
     outlines = [
         _wedge(middles[j], radii[j], stops[j, k] - shares[j, k], stops[j, k], lattice)
@@ -136,7 +138,7 @@ def plot_shares(
 def plot_stars(
     som: Any, features: Any = None, ax: Axes | None = None, *, cmap: Any = None, **style: Any
 ) -> Axes:
-    """Draw a star in each node, with a ray for each of `features`; by default, all but categories."""
+    """Draw a star in each node, with a ray for each of `features`; by default, every number."""
     view = view_of(som)
     planes, lattice = view.chosen(features), view.lattice
     levels = [name for name, plane in planes.items() if plane.dtype.kind not in "iufmM"]

@@ -63,7 +63,8 @@ class View:
         )
         if not 1 <= len(wanted) <= 64:
             raise ValueError(
-                f"From 1 to 64 features can be drawn, and not {len(wanted):,}. Choose some with features=[...]."
+                f"From 1 to 64 features can be drawn, and not {len(wanted):,}. Choose some with "
+                "features=[...]."
             )
         for feature in wanted:
             if isinstance(feature, str):
@@ -107,7 +108,8 @@ def view_of(model: Any) -> View:
         return replace(last, prepare=lambda X: last.prepare(before.transform(X)), planes=planes)
     if not hasattr(model, "u_matrix") and not hasattr(model, "annotate"):
         raise TypeError(
-            f"Expected a map, a TableMap or a Pipeline that ends in one; got a {type(model).__name__}"
+            "Expected a map, a TableMap or a Pipeline that ends in one; got a "
+            f"{type(model).__name__}"
         )
     check_is_fitted(model)
     if hasattr(model, "annotate"):

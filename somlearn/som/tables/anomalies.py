@@ -62,7 +62,7 @@ def train_and_hold_out(
     rng: np.random.Generator,
     verbose: bool = False,
 ) -> tuple[SOM, HeldOut]:
-    """A map of the rows, which are given in both forms, and how it takes rows that are new to it."""
+    """A map of the rows, which are given in both forms, and how far new rows lie from it."""
     seed, order = (
         int(rng.integers(2**31)),
         rng.permutation(np.flatnonzero(~np.isnan(X).all(axis=1))),

@@ -20,9 +20,9 @@ from .islands import separate_groups
 
 
 # %% ../../../nbs/som/tables/clusters.ipynb #1f72b413
-def ward_tree(means: Doubles, counts: Doubles, groups: Indices) -> Doubles:
+def ward_tree(means: Doubles, counts: Indices, groups: Indices) -> Doubles:
     """Ward's tree of weighted points, as a SciPy linkage. It merges within `groups` first."""
-    n, means, counts = len(means), means.copy(), counts.astype(float)
+    n, means, counts = len(means), means.copy(), counts.copy()
     ids, leaves, alive = np.arange(n), np.ones(n), np.ones(n, dtype=bool)
     late = 4 * counts @ ((means - means[0]) ** 2).sum(axis=1) + 1  # More than any merge can cost.
 
@@ -51,7 +51,7 @@ def ward_tree(means: Doubles, counts: Doubles, groups: Indices) -> Doubles:
 
 
 # %% ../../../nbs/som/tables/clusters.ipynb #014b9a3b
-def cut(tree: Doubles, count: int, means: Doubles, counts: Doubles, groups: Indices) -> Indices:
+def cut(tree: Doubles, count: int, means: Doubles, counts: Indices, groups: Indices) -> Indices:
     """The cluster of each point of `tree`, if there are to be `count`."""
     labels: Indices = cut_tree(tree, count)[:, 0]
     if count <= groups.max() + 1 or count > len(np.unique(means, axis=0)) - 1:
@@ -94,12 +94,13 @@ def cluster(
 ) -> Clustering:
     """Cluster a map whose `nodes` won the rows `X`. Without a `count`, choose one."""
     ranks = rank_in_node(nodes, rng)
-    taken = np.flatnonzero(ranks < 100)
+    taken = np.flatnonzero((ranks < 100) & ~np.isnan(X).all(axis=1))
     rows = np.where(np.isnan(X[taken]), prototypes[nodes[taken]], X[taken])
     used, leaf, counts = np.unique(nodes[taken], return_inverse=True, return_counts=True)
     if count and count > len(used):
         raise ValueError(
-            f"n_clusters is {count}, but only {len(used)} nodes have rows. Ask for fewer, or for a larger shape."
+            f"n_clusters is {count}, but only {len(used)} nodes have rows. Ask for fewer, or for a "
+            "larger shape."
         )
     if len(used) == 1:
         return Clustering(
@@ -114,23 +115,23 @@ def cluster(
     n_pieces = int(np.clip(len(rows) // 20, 1, min(60, len(used))))
     pieces = cut_tree(ward_tree(means, counts, np.zeros_like(used)), n_pieces)[:, 0]
     groups = separate_groups(rows, pieces[leaf], grain)[pieces]
-    tree, n_separate = ward_tree(means, counts, groups), int(groups.max()) + 1
 
     scored = np.argsort(ranks[taken], kind="stable")[: max(2000, len(used))]
     distances = pairwise_distances(rows[scored])
+
+    def score(labels: Indices) -> float:
+        if not 1 < len(np.unique(labels)) < len(scored):
+            return 0.0
+        return float(silhouette_score(distances, labels[leaf[scored]], metric="precomputed"))
+
+    groups = groups if score(groups) > 0 else np.zeros_like(groups)
+    tree, n_separate = ward_tree(means, counts, groups), int(groups.max()) + 1
     most = min(max(12, n_separate + 5), len(used), max(len(rows) // 5, 2))
     tried = np.union1d(np.arange(2, most + 1), [count or 2])
     cuts = {k: cut(tree, k, means, counts, groups) for k in tried}
-    scores = np.array(
-        [
-            silhouette_score(distances, cuts[k][leaf[scored]], metric="precomputed")
-            if 1 < k < len(scored)
-            else 0.0
-            for k in tried
-        ]
-    )
+    scores = np.array([score(labels) for labels in cuts.values()])
     allowed = np.where(tried >= n_separate, scores, -np.inf)
-    labels = cuts[count or tried[np.argmax(allowed >= allowed.max() - 0.01)]]
+    labels = cuts[count or tried[np.argmax(allowed * 0.98**tried)]]
 
     # The largest cluster is number 0. A node with no rows goes with the nearest rows.
     sizes = np.bincount(labels, np.bincount(nodes)[used])

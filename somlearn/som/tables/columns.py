@@ -17,7 +17,7 @@ __all__ = [
 ]
 
 # %% ../../../nbs/som/tables/columns.ipynb #47c91c89
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -143,7 +143,7 @@ class Numbers:
 
     def in_words(self, plain: Doubles) -> list[str]:
         """`plain` values as text, with the digits that matter in this column."""
-        decimals = max(1 - int(np.floor(np.log10(self.scale))), 0)
+        decimals = max(1 - int(np.floor(np.log10(self.scale / 3))), 0)
 
         def write(value: Any) -> str:
             if self.unit == "date":
@@ -164,7 +164,8 @@ OTHER = "(other)"
 
 def _keys(values: pd.Series) -> pd.Series:
     texts = as_text(values).str.replace(r"^(-?[0-9]+)\.0$", r"\1", regex=True)
-    return texts.replace({"TRUE": "True", "true": "True", "FALSE": "False", "false": "False"})
+    texts = texts.str.replace("[\\s\u00a0]+", " ", regex=True)
+    return texts.mask(texts.str.len().fillna(0) > 2, texts.str.lower())
 
 
 @dataclass(frozen=True)
@@ -182,11 +183,22 @@ class Categories:
         keys = _keys(values).reset_index(drop=True)
         shares = keys.value_counts(normalize=True).sort_index()
         shares = shares.sort_values(ascending=False, kind="stable").head(MOST_LEVELS)
-        firsts = keys.drop_duplicates()
-        cells = dict(zip(firsts, values.iloc[firsts.index].tolist(), strict=True))
-        levels = [
-            cells[key] if type(cells[key]) in (bool, int, float) else key for key in shares.index
-        ]
+        # A level is shown in its commonest spelling.
+        cells = pd.DataFrame({"key": keys, "text": as_text(values).array})[keys.isin(shares.index)]
+        times = (
+            cells.groupby("text").key.transform("size").sort_values(ascending=False, kind="stable")
+        )
+        levels = []
+        for row, text in (
+            cells.loc[times.index]
+            .drop_duplicates("key")
+            .reset_index()
+            .set_index("key")
+            .loc[shares.index]
+            .to_numpy()
+        ):
+            cell = values.iloc[[row]].tolist()[0]
+            levels.append(cell if type(cell) in (bool, int, float) else text)
         variance = 1 - (shares**2).sum() - (1 - shares.sum()) ** 2
         return cls(values.name, weight, levels, float(np.sqrt(max(variance, LEAST_VARIANCE))))
 
@@ -228,8 +240,13 @@ class Categories:
         levels = np.array([*self.levels, OTHER, None], dtype=object)
         return pd.Series(levels[np.nan_to_num(plain, nan=-1).astype(int)], dtype=object)
 
+    def excess(self, shares: Doubles, others: Doubles, overall: Doubles) -> Doubles:
+        """`shares` less `others`, in standard deviations of levels with the shares `overall`."""
+        spreads = np.sqrt(np.maximum(overall * (1 - overall), LEAST_VARIANCE / 2))
+        return np.asarray((shares - others) / spreads)
+
     def in_words(self, plain: Doubles) -> list[str]:
-        """Those levels as text."""
+        """The levels with the numbers `plain`, as text."""
         return ["" if level is None else str(level) for level in self.in_units(plain)]
 
 
@@ -246,4 +263,4 @@ def column_from(state: dict[str, Any]) -> Column:
     """The column that had this `state`."""
     if "levels" in state:
         return Categories(**state)
-    return Numbers(**state | {"spelling": Spelling(**state["spelling"])})
+    return replace(Numbers(**state), spelling=Spelling(**state["spelling"]))

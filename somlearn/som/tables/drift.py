@@ -31,7 +31,8 @@ class Drift:
     columns : the change in each mapped column, the largest first, from 0 to 1. It is the largest
         difference in the share of rows that are under some value, have some level, or are gaps.
     column_p_values : in the same order, and corrected for the number of columns.
-    nodes : for each node, its share of the new rows less its share of the old. `plot_nodes` draws it.
+    nodes : for each node, its share of the new rows less its share of the old. `plot_nodes` draws
+        it.
     """
 
     p_value: float

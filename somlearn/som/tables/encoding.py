@@ -10,6 +10,7 @@ import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -32,10 +33,14 @@ def as_table(X: Any) -> pd.DataFrame:
     if not isinstance(X, pd.DataFrame | dict):
         if np.ndim(X) != 2:
             raise ValueError(
-                f"Expected a DataFrame or a 2D array; got a {type(X).__name__} of shape {np.shape(X)}"
+                f"Expected a DataFrame or a 2D array; got a {type(X).__name__} of shape "
+                f"{np.shape(X)}"
             )
         X = X.to_pandas() if hasattr(X, "to_pandas") else X
-    table = pd.DataFrame(X)
+    # A name that cannot be saved, such as a date, becomes text.
+    table = pd.DataFrame(X).rename(
+        columns=lambda name: name if isinstance(name, str | Real | tuple) else str(name)
+    )
     if table.empty:
         raise ValueError(
             f"The table is empty: it has {len(table)} rows and {table.shape[1]} columns"

@@ -33,14 +33,15 @@ def _colours(count: int) -> list[str]:
     return [to_hex(tuple(1 - alpha * (1 - np.array(rgb)))) for *rgb, alpha in class_colours(count)]
 
 
-def _column(column: Column, tally: Doubles) -> dict[str, Any]:
+def _column(column: Column, tally: Doubles, plane: Doubles | None) -> dict[str, Any]:
     """What the page shows of a column. The last row of `tally` is the whole table's."""
     typical = column.typical(tally)
     entry: dict[str, Any] = {"name": str(column.name), "text": column.in_words(typical)}
     if isinstance(column, Categories):
         value, shares = typical, tally / tally.sum(axis=1, keepdims=True).clip(min=1)
         own = shares.max(axis=1)
-        contrast = 2 * (own - shares[-1, shares.argmax(axis=1)]) * (own > 0)
+        overall = shares[-1, shares.argmax(axis=1)]
+        contrast = column.excess(own, overall, overall) * (own > 0)
         levels = [level[:60] for level in column.in_words(np.arange(tally.shape[1], dtype=float))]
         entry |= {
             "levels": levels,
@@ -56,6 +57,9 @@ def _column(column: Column, tally: Doubles) -> dict[str, Any]:
     else:
         value = (typical - column.centre) / column.scale
         contrast = np.nan_to_num(value - value[-1])
+    if plane is not None:  # A node with no value is coloured by its prototype.
+        plane = plane if isinstance(column, Categories) else (plane - column.centre) / column.scale
+        value[: len(plane)] = np.where(np.isnan(value[: len(plane)]), plane, value[: len(plane)])
     known = [None if np.isnan(each) else each for each in value.round(3).tolist()]
     return entry | {"value": known, "contrast": contrast.round(2).tolist()}
 
@@ -107,33 +111,47 @@ def _rows_that_fit(rows: pd.DataFrame, room: int) -> list[list[Any]]:
 
 
 # %% ../../../nbs/som/tables/explorer.ipynb #df07b9aa
+def _strength(table: Any) -> str:
+    """How far the clusters can be trusted, in a sentence."""
+    if table.n_clusters_ == 1:
+        return ""
+    found = table._clustering
+    silhouette = found.silhouettes[found.counts == table.n_clusters_][0]
+    verdicts = [
+        "overlap, so their borders are only a convenience",
+        "are fairly distinct",
+        "are distinct",
+    ]
+    verdict = verdicts[np.digitize(silhouette, [0.25, 0.5])]
+    return (
+        f"These clusters {verdict} (mean silhouette {silhouette:.2f}). Each is compared with all "
+        "the other rows."
+    )
+
+
 def _notes(table: Any, found: pd.DataFrame, n_shown: int, lacks_columns: bool) -> dict[str, str]:
     """The page's sentences, by the id of their element."""
-    n_rows, scores = (
-        len(found),
-        dict(zip(table._clustering.counts, table._clustering.silhouettes, strict=True)),
+    totals = {
+        "Rows": len(found),
+        "Columns on the map": len(table._encoding.mapped),
+        "Clusters": table.n_clusters_,
+        "Anomalies": found.anomaly.sum(),
+    }
+    sample = (
+        f"The list, the search and the download hold a sample: {n_shown:,} of {len(found):,} rows, "
+        "taken evenly from the nodes, with the oddest rows. The map, the counts and the profiles "
+        "use every row. "
     )
-    silhouette, lacking = scores.get(table.n_clusters_, 0), []
-    if n_shown < n_rows:
-        lacking.append(
-            f"The list, the search and the download hold a sample: {n_shown:,} of {n_rows:,} rows, taken evenly from the nodes, "
-            "with the oddest rows. The map, the counts and the profiles use every row."
-        )
-    if lacks_columns:
-        lacking.append("The table has too many columns for one page, so only the first are shown.")
-    strength = (
-        "These clusters overlap, so treat their borders as a convenience"
-        if silhouette < 0.25
-        else "These clusters are distinct"
-        if silhouette > 0.5
-        else "These clusters are fairly distinct"
+    columns = "The table has too many columns for one page, so only the first are shown."
+    limit = (
+        f"An anomaly is a row further than {table.threshold_:.2f} from its node, as about "
+        f"{100 * table.false_alarms:g}% of new, ordinary rows are."
     )
     return {
-        "summary": f"Rows: {n_rows:,} · Columns on the map: {len(table._encoding.mapped):,} · Clusters: {table.n_clusters_} · Anomalies: {found.anomaly.sum():,}",
-        "sample": " ".join(lacking),
-        "strength": f"{strength} (mean silhouette {silhouette:.2f}). Each is compared with all the other rows."
-        * (table.n_clusters_ > 1),
-        "limit": f"An anomaly is a row further than {table.threshold_:.2f} from its node, as about {100 * table.false_alarms:g}% of new, ordinary rows are.",
+        "summary": " · ".join(f"{name}: {total:,}" for name, total in totals.items()),
+        "sample": sample * (n_shown < len(found)) + columns * lacks_columns,
+        "strength": _strength(table),
+        "limit": limit,
     }
 
 
@@ -148,14 +166,16 @@ def page_data(table: Any, rows: pd.DataFrame) -> dict[str, Any]:
         anomalies=np.bincount(found.node[found.anomaly], minlength=lattice.n_nodes),
         apart=table.som_.u_matrix().ravel().round(2),
     )
-    columns, room = [], PROFILES_ROOM
+    columns, room, planes = [], PROFILES_ROOM, table._planes()
     for column, *tallies in zip(
         by_node.columns[:MOST_COLUMNS], by_node.tallies, by_cluster.tallies, strict=False
     ):
-        entry = _column(column, np.vstack([*tallies, tallies[1].sum(axis=0)]))
+        entry = _column(
+            column, np.vstack([*tallies, tallies[1].sum(axis=0)]), planes.get(column.name)
+        )
         if (room := room - _size(entry)) > 0:
             columns.append(entry)
-    listed = rows_table(found.assign(distance=found.distance.round(3)), rows.iloc[:, :MOST_COLUMNS])
+    listed = rows_table(found.assign(distance=found.distance.round(6)), rows.iloc[:, :MOST_COLUMNS])
     listed["cause"] = listed.cause.map(str, na_action="ignore")
     stretch = np.array([1, lattice.row_height])
     clusters = zip(
@@ -190,7 +210,8 @@ class Page:
     text: str = field(repr=False)
 
     def _repr_html_(self) -> str:
-        frame = 'title="The map" sandbox="allow-scripts allow-downloads" style="width: 100%; height: 760px; border: 0"'
+        frame = 'title="The map" sandbox="allow-scripts allow-downloads"'
+        frame += ' style="width: 100%; height: 760px; border: 0"'
         return f'<iframe {frame} srcdoc="{html.escape(self.text)}"></iframe>'
 
 

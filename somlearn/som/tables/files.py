@@ -87,6 +87,23 @@ def _is_value(cell: Any) -> bool:
     return not is_text(typed(pd.Series([cell], dtype=object), Spelling(".", True)))
 
 
+def _remarks(cells: pd.DataFrame, filled: pd.DataFrame) -> list[int]:
+    """The labels of those rows under a header that are units, totals or notes."""
+    first, second = cells.iloc[:2, :50].to_numpy() if len(cells) > 1 else [[], []]
+    words = [
+        not _is_value(a)
+        for a, b in zip(as_text(pd.Series(first, dtype=object)), second, strict=True)
+        if pd.notna(a) and _is_value(b)
+    ]
+    found = [cells.index[0]] if len(words) > 1 and all(words) else []
+    for label, cell in cells.iloc[:-11:-1, 0].items():
+        alone = cells.shape[1] > 2 and not filled.loc[label].iloc[1:].any() and not _is_value(cell)
+        if not alone and str(cell).strip(" :").lower() not in ("total", "totals", "grand total"):
+            break
+        found.append(label)
+    return found
+
+
 def _under_header(cells: pd.DataFrame, skip_rows: int | None) -> pd.DataFrame:
     """The rows of `cells` that are not empty, under the names in their header."""
     filled = cells.apply(
@@ -108,17 +125,33 @@ def _under_header(cells: pd.DataFrame, skip_rows: int | None) -> pd.DataFrame:
     names = [" ".join(str(name).split()) for name in header.fillna("")]
     if skip_rows is None and sum(map(_is_value, header.head(50))) > min(len(names), 50) / 3:
         raise ValueError(
-            f"Line {line} looks like data, and not like names. Add a header, or give --skip-rows {line - 1} if it is one."
+            f"Line {line} looks like data, and not like names. Add a header, or give --skip-rows "
+            f"{line - 1} if it is one."
         )
-    if len(stray := [k for k, name in enumerate(names) if k and not name]):
+    for label in (remarks := _remarks(cells, filled.loc[kept])):
+        warnings.warn(
+            f"Line {label + (skip_rows or 0) + 1} is passed over, as units, a total or a note.",
+            stacklevel=2,
+        )
+    cells = cells.drop(remarks)
+    if len(
+        stray := [
+            k
+            for k, name in enumerate(names)
+            if k and not name and filled.loc[cells.index, cells.columns[k]].any()
+        ]
+    ):
         row = (
             cells.index[filled.loc[cells.index, cells.columns[stray[0]]]][0] + (skip_rows or 0) + 1
         )
         raise ValueError(
-            f"Line {row} has a value in column {cells.columns[stray[0]] + 1}, which has no name on line {line}. "
-            "Name that column, quote a cell that holds the separator, or give --separator or --skip-rows."
+            f"Line {row} has a value in column {cells.columns[stray[0]] + 1}, which has no name on "
+            f"line {line}. "
+            "Name that column, quote a cell that holds the separator, or give --separator or "
+            "--skip-rows."
         )
-    return cells.set_axis([name or "index" for name in names], axis=1).reset_index(drop=True)
+    names[0] = names[0] or "index"  # R and pandas write their row names under no name.
+    return cells.set_axis(names, axis=1).drop(columns="", errors="ignore").reset_index(drop=True)
 
 
 # %% ../../../nbs/som/tables/files.ipynb #06b71113
@@ -183,7 +216,8 @@ def read_file(path: Path, layout: Layout, keep_as_text: tuple[Any, ...] = ()) ->
     except AmbiguousError as error:
         reason = f"{error}. Give {FLAGS[error.unknown]}"
     except UnicodeError:
-        reason = f"It is not {layout.encoding.removesuffix('-sig')} text. Give --encoding, such as cp1252 or utf-16."
+        expected = layout.encoding.removesuffix("-sig")
+        reason = f"It is not {expected} text. Give --encoding, such as cp1252 or utf-16."
     except pd.errors.ParserError as error:
         reason = f"{str(error).strip()}. Mend that line, or give --separator or --skip-rows."
     except (ValueError, LookupError, csv.Error, ArrowException, CalamineError) as error:
@@ -213,7 +247,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 
 def rows_table(annotations: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    """The `annotations`, then the index of `rows` unless it only counts them, then their columns."""
+    """The `annotations`, then the index of `rows` unless it only counts them, then `rows`."""
     if not rows.index.equals(pd.RangeIndex(len(rows))):
         rows = rows.reset_index(allow_duplicates=True)
     return beside(annotations, rows)

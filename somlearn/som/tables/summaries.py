@@ -23,11 +23,10 @@ def contrast(column: Column, inside: Doubles, outside: Doubles) -> tuple[float, 
         return np.nan, ""
     if isinstance(column, Categories):
         ours, theirs = inside / inside.sum(), outside / outside.sum()
-        level = np.argmax(ours - theirs)
+        excess = column.excess(ours, theirs, (inside + outside) / (inside + outside).sum())
+        level = np.argmax(excess.round(9))
         words = f"{column.name} is {column.in_words(np.array([level]))[0]}"
-        return 2 * (ours - theirs)[
-            level
-        ], f"{words} ({ours[level]:.0%} against {theirs[level]:.0%})"
+        return excess[level], f"{words} ({ours[level]:.0%} against {theirs[level]:.0%})"
     means = column.typical(np.array([inside, outside]))
     low, high = ("earlier", "later") if column.unit == "date" else ("lower", "higher")
     words = f"{high if means[0] > means[1] else low} {column.name}"
@@ -84,18 +83,20 @@ class Summary:
 
     def contrasts(self) -> pd.DataFrame:
         """A row for each cluster and column, a cluster's largest contrast first."""
-        found = pd.DataFrame(
-            [
-                (
-                    group,
-                    column.name,
-                    *contrast(column, tally[group], np.delete(tally, group, 0).sum(axis=0)),
+        rows = []
+        for column, tally in zip(self.columns, self.tallies, strict=True):
+            present = tally.sum(axis=1) if isinstance(column, Categories) else tally[:, 0]
+            # A few values say nothing of a cluster whose other rows have none.
+            for k in np.flatnonzero(present >= self.counts / 5):
+                rows.append(
+                    (
+                        k,
+                        column.name,
+                        *contrast(column, tally[k], np.delete(tally, k, 0).sum(axis=0)),
+                    )
                 )
-                for group in range(len(self.counts))
-                for column, tally in zip(self.columns, self.tallies, strict=True)
-            ],
-            columns=["cluster", "column", "contrast", "in words"],
-        ).dropna()
+        found = pd.DataFrame(rows, columns=["cluster", "column", "contrast", "in words"]).dropna()
+        found = found.astype({"cluster": int, "contrast": float})
         order = np.lexsort([-found.contrast.abs().round(9), found.cluster])
         return found.iloc[order].reset_index(drop=True)
 

@@ -39,15 +39,16 @@ function addKey(colour, label) {
 function colourMap() {
   const view = currentView();
   const known = d3.range(nodes.length).filter((node) => view.value[node] !== null);
+  const measured = known.filter((node) => textOf(view, node));
   const legend = d3.select("#legend").text("");
-  let colour = (level) => view.colours[level];
+  let colour = (level) => view.colours?.[level] ?? EMPTY;
   if (view.levels) {
     const levels = d3.sort(new Set(known.map((node) => view.value[node])));
     levels.forEach((level) => addKey(colour(level), view.levels[level]));
-  } else if (known.length) {
-    const ends = [d3.least, d3.greatest].map((pick) => pick(known, (node) => view.value[node]));
+  } else if (measured.length) {
+    const ends = [d3.least, d3.greatest].map((pick) => pick(measured, (node) => view.value[node]));
     const ramp = view.ramp ?? d3.interpolateViridis;
-    colour = d3.scaleSequential(ends.map((node) => view.value[node]), ramp);
+    colour = d3.scaleSequential(ends.map((node) => view.value[node]), ramp).clamp(true);
     const key = legend.append("span");
     key.append("span").text(textOf(view, ends[0]));
     key.append("span").attr("class", "swatch ramp")
@@ -61,12 +62,13 @@ function colourMap() {
 // ---- The map
 
 const line = d3.line();
-const outline = (node) => `${line(data.corners.map(([x, y]) => [nodes[node].x + x, nodes[node].y + y]))}Z`;
+const hexagon = (node, size) => `${line(data.corners.map(([x, y]) => [node.x + size * x, node.y + size * y]))}Z`;
+const outline = (node) => hexagon(nodes[node], 1);
 const [width, height] = ["x", "y"].map((axis) => d3.max(nodes, (node) => node[axis]) + 1.4);
 const map = d3.select("#map").attr("viewBox", [-0.7, -0.7, width, height]);
 const cells = map.append("g").selectAll("path").data(nodes).join("path")
   .attr("class", "node")
-  .attr("d", (_, node) => outline(node))
+  .attr("d", (node) => hexagon(node, node.count ? 1 : 0.7))
   .on("pointerenter", (_, node) => pointAt(nodes.indexOf(node)))
   .on("click", (_, node) => chooseNode(nodes.indexOf(node)));
 map.append("path").attr("class", "borders").attr("d", data.borders.map(line).join(""));
@@ -86,7 +88,7 @@ function pointAt(node) {
   cursor.attr("d", outline(node));
   const view = currentView();
   const lines = [`Node ${node}, cluster ${nodes[node].cluster}`, some(nodes[node].count, "row")];
-  if (view !== views[0] && view.value[node] !== null) lines.push(`${view.name}: ${textOf(view, node)}`);
+  if (view !== views[0] && textOf(view, node)) lines.push(`${view.name}: ${textOf(view, node)}`);
   const tip = d3.select("#tip").text(lines.join("\n")).attr("hidden", null);
   const [cell, card, box] = [cells.nodes()[node], tip.node().parentNode, tip.node()]
     .map((element) => element.getBoundingClientRect());
@@ -147,9 +149,9 @@ function showProfile(group) {
   add((column) => column.text[group]);
   if (whole) return;
   // Beside the share of a level stands that of the same level in the whole table.
-  add((column) => (column.levels ? column.overall[column.value[group]] : column.text[WHOLE]));
+  add((column) => (column.levels && column.text[group] ? column.overall[column.value[group]] : column.text[WHOLE]));
   const x = d3.scaleLinear([-2.5, 2.5], [0, 80]).clamp(true);
-  const bars = lines.append("td").append("svg").attr("width", 80).attr("height", 12).attr("role", "img");
+  const bars = lines.append("td").append("svg").attr("viewBox", [0, 0, 80, 12]).attr("role", "img");
   bars.append("title").text((column) => `${d3.format("+.1f")(column.contrast[group])} standard deviations`);
   bars.append("rect").attr("x", x(0)).attr("width", 1).attr("height", 12).attr("fill", "#aab4bf");
   bars.append("rect").attr("y", 2).attr("height", 8)
