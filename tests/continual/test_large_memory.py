@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from somlearn import GEM
+from somlearn.base.registers import WIDTH
 from somlearn.continual.fast import gram
-from somlearn.continual.fast.registers import WIDTH, multiply, paired
+from somlearn.continual.fast.pairs import multiply, paired
 
 
 @given(st.integers(1, 1100), st.integers(1, 20), st.sampled_from([0, 0.1, 1]))

@@ -14,25 +14,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from somlearn.continual.fast.registers import (
-    WIDTH,
-    Paired,
-    filled,
-    load,
-    multiply,
-    multiply_add,
-    paired,
-    store,
-    total,
-    where_positive,
-)
-
 from ...base.inputs import batches
 from ...base.kernels import kernel
+from ...base.registers import WIDTH, filled, load, multiply_add, store, total, where_positive
 from ...base.threads import map_in_order
 from ...base.types import Doubles, Indices, Singles
 from ..gem import RIDGE, Memory, extra_shares
 from ..learners.network import Weights, hidden_error, output_error, product
+from .pairs import Paired, multiply, paired
 from .sparse import backward, forward
 from .vectors import add
 

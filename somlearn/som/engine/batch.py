@@ -6,12 +6,17 @@
 __all__ = ["add_rows", "smooth", "smoothed_means", "trimmed"]
 
 # %% ../../../nbs/som/engine/batch.ipynb #0be9dc65
+from collections.abc import Callable
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...base.inputs import batches
 from ...base.kernels import kernel
+from ...base.threads import map_in_order, one_blas_thread, thread_count
 from ...base.types import Doubles, Indices
 from ..lattice import Lattice
 from ..rule import UNREACHED, Neighbourhood, gaussian
@@ -67,6 +72,31 @@ def _spread(values: Doubles, shares: Doubles, depth: int) -> Doubles:
 
 
 # %% ../../../nbs/som/engine/batch.ipynb #abd2db35
+def _by_matrices(lattice: Lattice, radius: float) -> Callable[[Doubles], Doubles]:
+    """The two passes of a Gaussian blur, each as a product with a small matrix."""
+    (rows, columns), kinds = lattice.shape, 2 if lattice.hexagonal else 1
+    row, column = np.arange(rows), np.arange(columns)
+
+    def shares(gaps: Doubles) -> Doubles:
+        return np.where((each := gaussian(gaps, radius)) > 1e-30, each, 0.0)
+
+    down = shares(lattice.gaps((row, 0), (row[:, None], 0))[0] * lattice.row_height)
+    across = {
+        (source, target): shares(lattice.gaps((source, column), (target, column[:, None]))[1])
+        for source, target in product(range(kinds), repeat=2)
+    }
+
+    def blur(values: Doubles) -> Doubles:
+        grid = values.reshape(rows, columns, -1)
+        result = np.zeros((rows, grid[0].size))
+        for (source, target), sideways in across.items():
+            blurred = (sideways @ grid[source::kinds]).reshape(-1, grid[0].size)
+            result[target::kinds] += down[target::kinds, source::kinds] @ blurred
+        return result.reshape(values.shape)
+
+    return blur
+
+
 def smooth(
     values: Doubles, lattice: Lattice, radius: float, neighbourhood: Neighbourhood
 ) -> Doubles:
@@ -103,14 +133,37 @@ def smoothed_means(
     neighbourhood: Neighbourhood = gaussian,
     prior: Doubles | float = 0.0,
     prior_count: float = 0.0,
+    n_jobs: int | None = None,
 ) -> Doubles:
     """The weights after a batch step, from the sums and counts that `add_rows` made."""
-    totals = smooth(counts, lattice, radius, neighbourhood) + prior_count
-    reached = totals > UNREACHED * counts.sum(axis=0)
-    means = smooth(sums, lattice, radius, neighbourhood)
-    if prior_count:
-        means += prior_count * (prior - origin)
-    means /= np.where(reached, totals, 1)
-    means += origin
-    np.copyto(means, weights, where=~reached)
-    return means
+    blur: Callable[[Doubles], Doubles] = partial(
+        smooth, lattice=lattice, radius=radius, neighbourhood=neighbourhood
+    )
+    if neighbourhood is gaussian and max(lattice.shape) <= 300:
+        blur = _by_matrices(lattice, radius)
+    result, prior = np.empty(sums.shape), np.broadcast_to(prior, sums.shape)
+
+    def fill(part: slice) -> None:
+        means = blur(np.ascontiguousarray(sums[:, part]))
+        if prior_count:
+            means += prior_count * (prior[:, part] - origin[part])
+        means /= divisors[:, part]
+        np.add(means, origin[part], out=result[:, part])
+        if unreached.any():
+            np.copyto(
+                result[:, part],
+                weights[:, part],
+                where=np.broadcast_to(unreached, sums.shape)[:, part],
+            )
+
+    with one_blas_thread():
+        totals = blur(counts) + prior_count
+        unreached = totals <= UNREACHED * counts.sum(axis=0)
+        divisors = np.broadcast_to(np.where(unreached, 1, totals), sums.shape)
+        # A few features at a time stay in the cache, and can be shared among threads.
+        list(
+            map_in_order(
+                fill, batches(sums.shape[1], max(2**16 // len(sums), 16)), thread_count(n_jobs)
+            )
+        )
+    return result

@@ -59,11 +59,12 @@ class TorchSearch(Search):
         squares = present.double() @ self.squares.T if self.missing else self.squares
         scores = torch.addmm(squares, rows, self.scaled.T, alpha=-2)
         low, nodes = scores.topk(min(ranks + 1, len(self.weights)), largest=False)
-        error = (len(self.factors) + 4) * 2.0**-53 * (self.longest + rows.norm(dim=1)) ** 2
+        error = (self.factors.shape[1] + 4) * 2.0**-53 * (self.longest + rows.norm(dim=1)) ** 2
         certain = (low.diff() > 2 * error[:, None]).all(dim=1)
         return nodes[:, :ranks].cpu().numpy(), certain.cpu().numpy()
 
     def __call__(self, block: Doubles, ranks: int = 1) -> tuple[Indices, Doubles]:
+        block = np.array(block, np.float64)
         nodes, certain = np.empty((len(block), ranks), np.intp), np.empty(len(block), bool)
         size = max(2**23 // len(self.weights), 1)
         for start in range(0, len(block), size):

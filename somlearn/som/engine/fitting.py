@@ -7,10 +7,8 @@ __all__ = ["TrainableSOM"]
 
 # %% ../../../nbs/som/engine/fitting.ipynb #5629d27c
 import warnings
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -34,9 +32,9 @@ from ...base.threads import one_blas_thread
 from ...base.types import Doubles
 from ..lattice import Lattice
 from .geometry import checked_lattice
+from .passes import Searcher
 from .rows import Rows, shuffled
 from .scaling import unit_length
-from .search import ManhattanSearch, Search
 from .start import initial_weights, typical_row
 from .training import Progress, Schedule, Trainer
 
@@ -84,13 +82,12 @@ class TrainableSOM(Model):
             raise ValueError("weights_ contains NaN or infinity")
         return unit_length(weights) if self.metric == "cosine" else weights
 
-    def _search_class(self) -> Callable[[Doubles, bool], Search]:
-        """The search that runs on `device`. Only a device other than the CPU loads torch."""
-        if str(self.device) == "cpu":
-            return ManhattanSearch if self.metric == "manhattan" else Search
-        from somlearn.som.engine.device import TorchSearch, check_device
+    def _searcher(self) -> Searcher:
+        if str(self.device) != "cpu":
+            from somlearn.som.engine.device import check_device
 
-        return partial(TorchSearch, device=check_device(self.device))
+            check_device(self.device)
+        return Searcher(self.device, self.n_jobs)
 
     def _schedule(self, lattice: Lattice) -> Schedule:
         radius = self.radius or max(max(lattice.shape) / 2, self.final_radius or 1)
@@ -136,7 +133,7 @@ class TrainableSOM(Model):
         rows = read_table(self, X, reset=new, skip_missing=self.missing == "skip")
         rows = replace(rows, sample_weight=check_sample_weight(sample_weight, len(rows)))
         warn_if_reordered(X, sample_weight, "sample_weight")
-        search, n_epochs = self._search_class(), int(self.n_epochs)
+        searcher, n_epochs = self._searcher(), int(self.n_epochs)
         if new:
             check_init_columns(X, self.init)
             rng = generator(self.random_state)
@@ -152,7 +149,7 @@ class TrainableSOM(Model):
             progress.start_columns(weights, typical_row(rows))
         rows = replace(rows, ignored=progress.empty_columns)
         schedule, neighbourhood = self._schedule(lattice), NEIGHBOURHOODS[self.neighbourhood]
-        trainer = Trainer(rows, lattice, schedule, progress, neighbourhood, search, self.n_jobs)
+        trainer = Trainer(rows, lattice, schedule, progress, neighbourhood, searcher)
         with ExitStack() as stack:
             if self.verbose:  # Even a hidden bar would start a thread of its own.
                 total = len(rows) * (1 if chunk else n_epochs)

@@ -9,7 +9,6 @@ __all__ = ["BaseSOM"]
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from .. import quality
 from ..rule import best_node
 from .checks import check_settings, read_table
 from .fitting import TrainableSOM
-from .rows import Rows, scan
+from .rows import Rows
 from .scaling import near_one
 
 
@@ -136,14 +135,12 @@ class BaseSOM(TrainableSOM):
     ) -> None:
         """Hand `collect` the `ranks` nearest nodes of each block of rows, and their distances."""
         weights = self._prototypes()
-        search = self._search_class()(weights, rows.has_gaps)
         central = best_node(weights, weights.mean(axis=0)) if rows.has_gaps else 0
 
-        def report(which: slice, block: Doubles, found: tuple[Indices, Doubles]) -> None:
-            distances = rows.reported(found[1], block)
-            collect(which, np.where(np.isnan(distances), central, found[0]), distances)
+        def report(which: slice, _: Any, nodes: Indices, distances: Doubles) -> None:
+            collect(which, np.where(np.isnan(distances), central, nodes), distances)
 
-        scan(rows, partial(search, ranks=ranks), report, self.n_jobs)
+        self._searcher().find(rows, weights, report, ranks)
 
     def _winners(self, rows: Rows) -> tuple[Indices, Doubles]:
         """Each row's best node, and its distance to it."""

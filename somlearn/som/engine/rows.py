@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
+from scipy.sparse.linalg import norm
 
 from ...base.threads import map_in_order, one_blas_thread, thread_count
 from ...base.types import Doubles, Indices
@@ -29,7 +30,7 @@ class Rows:
 
     `skip_missing` lets NaN through, and the columns `ignored` are read as NaN. `unit` scales each
     row to length 1, and `manhattan` says that distances are sums. A block has at most
-    `most_rows`.
+    `most_rows`. Errors count the rows from `first_row`.
     """
 
     table: Any
@@ -39,6 +40,8 @@ class Rows:
     unit: bool = False
     manhattan: bool = False
     most_rows: int = 2**14
+    allow_sparse: bool = False
+    first_row: int = 0
 
     def __len__(self) -> int:
         return int(self.table.shape[0])
@@ -63,9 +66,18 @@ class Rows:
         """The sum of the sample weights."""
         return float(len(self) if self.sample_weight is None else self.sample_weight.sum())
 
+    @property
+    def stays_sparse(self) -> bool:
+        """Whether `scan` hands out sparse blocks: it may, and most of the values are zeros."""
+        return (
+            self.allow_sparse
+            and issparse(self.table)
+            and self.table.nnz < len(self) * self.n_features / 10
+        )
+
     def blocks(self) -> list[slice]:
         """Consecutive blocks that cover the table."""
-        size = self.block_size
+        size = 1024 if self.stays_sparse else self.block_size
         return [slice(start, start + size) for start in range(0, len(self), size)]
 
     def weights(self, which: slice | Indices) -> Doubles:
@@ -91,6 +103,46 @@ class Rows:
             raise ValueError(f"Row {row} of X is all zeros, so it has no cosine distance")
         return unit_length(block)
 
+    def sample(self, most: int) -> Doubles:
+        """A few evenly spaced rows. An error names the first faulty row of the whole table."""
+        try:
+            return self.read(np.arange(0, len(self), -(-len(self) // most)))
+        except ValueError:
+            for which in self.blocks():
+                self.look(which)
+            raise
+
+    def look(self, which: slice) -> Any:
+        """The checked rows `which`, to be read only. Where it can, it spares the copy."""
+        part = self.table[which]
+        if self.stays_sparse:
+            part = part.astype(np.float64)
+            part.sum_duplicates()
+            values = part.data
+        elif (
+            isinstance(part, np.ndarray)
+            and part.dtype in (np.float32, np.float64)
+            and not (self.unit or self.ignored)
+        ):
+            # Numba compiles once for each kind of array, so a file's rows are made like any others.
+            values = part = np.require(np.asarray(part), requirements=["C", "A", "W"])
+        else:
+            return self.read(which)
+        faulty = (
+            values.size and not -LARGEST <= float(values.min()) <= float(values.max()) <= LARGEST
+        )
+        if not self.stays_sparse:
+            if faulty:
+                self._check_values(part.astype(np.float64), which)
+            return part
+        if faulty or (self.unit and not (peaks := abs(part).max(axis=1).toarray().ravel()).all()):
+            for row in range(len(self))[which]:  # One of them raises the error that names it.
+                self.read(slice(row, row + 1))
+        if self.unit:
+            part.data /= np.repeat(peaks, np.diff(part.indptr))
+            part.data /= np.repeat(norm(part, axis=1), np.diff(part.indptr))
+        return part
+
     def reported(self, distances: Doubles, block: Doubles) -> Doubles:
         """The search's `distances`, a row for each row of `block`, as users see them.
 
@@ -106,7 +158,8 @@ class Rows:
         return np.asarray(distances * (shortfall if self.manhattan else np.sqrt(shortfall)))
 
     def _number(self, which: slice | Indices, row: int) -> int:
-        return int((range(len(self))[which] if isinstance(which, slice) else which)[row])
+        numbers = range(len(self))[which] if isinstance(which, slice) else which
+        return self.first_row + int(numbers[row])
 
     def _check_values(self, block: Doubles, which: slice | Indices) -> None:
         missing = np.isnan(block)
@@ -144,7 +197,7 @@ def scan(
     """
 
     def read_and_work(which: slice) -> tuple[slice, Doubles, Result]:
-        block = rows.read(which)
+        block = rows.look(which)
         return which, block, work(block)
 
     n_threads = thread_count(n_jobs)

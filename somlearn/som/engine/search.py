@@ -9,8 +9,10 @@ __all__ = [
     "Search",
     "all_distances",
     "distance",
+    "load_rows",
     "lowest",
     "manhattan_distances",
+    "rounding",
     "shortlist",
 ]
 
@@ -60,7 +62,7 @@ Frame = tuple[NDArray[np.uint32], Doubles, float, bool]
 
 
 @kernel
-def _load(X: Doubles, frame: Frame, tile: NDArray[np.float32]) -> None:
+def load_rows(X: Doubles, frame: Frame, tile: NDArray[np.float32]) -> None:
     """Fill the top of `tile` with centred, scaled rows and their extra columns."""
     used, centre, scale, missing = frame
     n_features = len(used)
@@ -83,6 +85,12 @@ def _load(X: Doubles, frame: Frame, tile: NDArray[np.float32]) -> None:
 
 
 # %% ../../../nbs/som/engine/search.ipynb #02a37be7
+@kernel
+def rounding(depth: int, longest: float, square: float) -> float:
+    """The most that a score of `depth` terms is off, for a row of squared length `square`."""
+    return float((depth + 4) * 2.0**-24 * (longest + np.sqrt(square)) ** 2)
+
+
 @kernel
 def lowest(bits: NDArray[Any], row: int) -> Any:
     """The minimum of a row of integers."""
@@ -119,11 +127,11 @@ def _nearest(
     tile_size, bits = len(tile), scores.view(np.int32)
     for start in range(0, len(X), tile_size):
         size = min(tile_size, len(X) - start)
-        _load(X[start : start + size], frame, tile)
-        np.dot(tile[:size], factors, scores[:size])
+        load_rows(X[start : start + size], frame, tile)
+        np.dot(tile[:size], factors.T, scores[:size])
         for i in range(size):
             row = start + i
-            error = (len(factors) + 4) * 2.0**-24 * (longest + np.sqrt(tile[i, -1])) ** 2
+            error = rounding(tile.shape[1], longest, tile[i, -1])
             for rank in range(nodes.shape[1]):
                 limit = np.float32(np.int32(lowest(bits, i)).view(np.float32) + 2 * error)
                 best, last = shortlist(scores, i, limit)
@@ -138,6 +146,40 @@ def _nearest(
 
 
 # %% ../../../nbs/som/engine/search.ipynb #ac066598
+@kernel
+def _extent(weights: Doubles) -> Doubles:
+    """The least, the mean and the greatest of each column."""
+    low, mean, high = weights[0].copy(), np.zeros(weights.shape[1]), weights[0].copy()
+    for node in range(len(weights)):
+        for k in range(weights.shape[1]):
+            value = weights[node, k]
+            low[k] = value if value < low[k] else low[k]
+            high[k] = value if value > high[k] else high[k]
+            mean[k] += value
+    return np.stack((low, mean / len(weights), high))
+
+
+@kernel
+def _node_factors(weights: Doubles, frame: Frame) -> NDArray[np.float32]:
+    """For each node, the row that multiplies a loaded row to give its score."""
+    used, centre, scale, missing = frame
+    n_features = len(used)
+    factors = np.empty((len(weights), n_features + (n_features if missing else 1) + 1), np.float32)
+    for node in range(len(weights)):
+        total = 0.0
+        for k in range(n_features):
+            value = (weights[node, used[k]] - centre[k]) * scale
+            value = value if abs(value) > 1e-18 else 0.0  # Subnormal products slow some CPUs.
+            factors[node, k] = -2 * value
+            total += value * value
+        for k in range(n_features if missing else 0):
+            factors[node, n_features + k] = factors[node, k] ** 2 / 4
+        if not missing:
+            factors[node, n_features] = total
+        factors[node, -1] = 1.0
+    return factors
+
+
 class Search:
     """Finds the nearest of `weights` (nodes, features) to each row of a block, exactly.
 
@@ -146,36 +188,31 @@ class Search:
 
     def __init__(self, weights: NDArray[Any], missing: bool = False) -> None:
         self.weights = np.require(weights, np.float64, ["C_CONTIGUOUS", "WRITEABLE"])
-        low, high = self.weights.min(axis=0), self.weights.max(axis=0)
-        self.centre = self.weights.mean(axis=0).clip(low, high)
-        self.scale = magnifier((high - low).max())
+        low, mean, high = _extent(self.weights)
+        self.centre, self.scale = mean.clip(low, high), magnifier((high - low).max())
         used = np.flatnonzero(high > low).astype(np.uint32)
         self.frame: Frame = used, self.centre[used], self.scale, bool(missing)
-        scaled = self.weights.take(used, axis=1)
-        scaled -= self.centre[used]
-        scaled *= self.scale
-        scaled[np.abs(scaled) < 1e-18] = 0  # Their products are subnormal, which slows some CPUs.
-        squares = np.einsum("jk,jk->j", scaled, scaled)
+        self.factors = _node_factors(self.weights, self.frame)
+        squares = self.factors[:, len(used) : -1].sum(axis=1, dtype=np.float64)
         self.longest = max(float(np.sqrt(squares.max())), 1e-6)  # The bound must not underflow.
-        extra = scaled.T**2 if missing else squares[None]
-        self.factors = np.ones((len(used) + len(extra) + 1, len(scaled)), dtype=np.float32)
-        self.factors[: len(used)], self.factors[len(used) : -1] = scaled.T, extra
-        self.factors[: len(used)] *= -2
         self._threads = threading.local()
 
-    def __call__(self, block: Doubles, ranks: int = 1) -> tuple[Indices, Doubles]:
+    def space(self, n_rows: int, *widths: int) -> list[NDArray[np.float32]]:
+        """An array of `n_rows` for each of `widths`, which this thread has to itself."""
+        # They are kept from call to call: the system is slow to hand out fresh memory.
+        kept = vars(self._threads).setdefault("kept", {})
+        if widths not in kept or len(kept[widths][0]) < n_rows:
+            kept[widths] = [np.empty((n_rows, width), np.float32) for width in widths]
+        return [each[:n_rows] for each in kept[widths]]
+
+    def __call__(self, block: NDArray[Any], ranks: int = 1) -> tuple[Indices, Doubles]:
         """The `ranks` nearest nodes of each row, best first, and their distances."""
-        depth, n_nodes = self.factors.shape
+        n_nodes, depth = self.factors.shape
         # With few features a tile's scores should stay in the cache. With many, a product needs
         # many rows to be efficient.
         tile_size = min(max(2**16 // n_nodes, 2 * depth, 16), max(2**22 // n_nodes, 1), len(block))
         found = np.empty((len(block), ranks), np.intp), np.empty((len(block), ranks))
-        # Each thread keeps its working space: the system is slow to hand out fresh memory.
-        space = getattr(self._threads, "space", [[]])
-        if len(space[0]) < tile_size:
-            space = self._threads.space = [
-                np.empty((tile_size, n), np.float32) for n in (depth, n_nodes)
-            ]
+        space = self.space(tile_size, depth, n_nodes)
         _nearest(block, self.weights, self.frame, self.factors, self.longest, *space, *found)
         return found
 
