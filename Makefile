@@ -47,8 +47,8 @@ docs: $(VENV)/has-dev  ## the manual as a site, in _docs
 	@command -v quarto >/dev/null || { echo "make docs needs Quarto: https://quarto.org, or conda-forge's quarto"; exit 1; }
 	$(RUN)/nbdev-docs --n-workers 1
 
-benchmarks: $(VENV)/has-benchmark $(VENV)/has-dev  ## time this machine; set SOMLEARN_DATA for full MNIST
-	for what in learners "som --large" subspace; do \
+benchmarks: $(VENV)/has-benchmark $(VENV)/has-dev  ## time this machine; set SOMLEARN_DATA for full MNIST, EMBEDDINGS for a .npy file
+	for what in learners "som --large $(if $(EMBEDDINGS),--embeddings $(EMBEDDINGS))" cluster subspace; do \
 	$(RUN)/somlearn benchmark $$what --data "$$SOMLEARN_DATA" --out figures/benchmarks || exit; done
 	$(RUN)/jupyter execute --inplace nbs/benchmarks.ipynb
 	$(SYNC)

@@ -10,6 +10,7 @@ import argparse
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,7 @@ def map_table(
     model: str | None,
     clusters: int | None,
     ignore: list[str],
+    keep: list[str],
     seed: int | None,
     **layout: Any,
 ) -> None:
@@ -58,13 +60,15 @@ def map_table(
     from somlearn.lab.mapping import map_file
     from somlearn.som.tables.files import Layout
 
-    if model and (ignore or clusters is not None or seed is not None):
-        raise ValueError("--clusters, --ignore and --seed are for a new map, and not for --model")
+    if model and (ignore or keep or clusters is not None or seed is not None):
+        raise ValueError(
+            "--clusters, --ignore, --keep and --seed are for a new map, and not for --model"
+        )
     path = Path(file).expanduser()
     folder = Path(out or f"{path.stem}-map").expanduser()
     settings = {
         "n_clusters": "auto" if clusters is None else clusters,
-        "weights": dict.fromkeys(ignore, 0),
+        "weights": dict.fromkeys(keep, 1) | dict.fromkeys(ignore, 0),
         "random_state": seed or 0,
     }
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
@@ -94,18 +98,28 @@ def list_experiments(out: str | None, settings: str | None) -> None:
         print(f"{name:16}" + "".join(f"{cell:26}" for cell in cells).rstrip())
 
 
-def benchmark(what: str, data: str | None, threads: int, large: bool, out: str | None) -> None:
+def benchmark(
+    what: str, data: str | None, threads: int, large: bool, embeddings: str | None, out: str | None
+) -> None:
     """Print the speed of the learners beside their plain forms, or of the SOM beside its peers."""
+    import numpy as np
+
     from somlearn.continual import mnist
+    from somlearn.lab.peers.cluster_benchmark import benchmark_cluster
     from somlearn.lab.peers.learner_benchmark import benchmark_learners, benchmark_subspace
     from somlearn.lab.peers.som_benchmark import benchmark_som
     from somlearn.lab.peers.timings import as_text, write_timings
 
-    if what != "som" and (large or threads != 1):
-        raise ValueError("--threads and --large are options of `benchmark som`")
+    if what != "som" and (large or embeddings or threads != 1):
+        raise ValueError("--threads, --large and --embeddings are options of `benchmark som`")
     images = mnist(data, sample=not data)
     if what == "som":
-        table = benchmark_som(images.X_train, threads, large=large, verbose=True)
+        more = np.load(Path(embeddings).expanduser()) if embeddings else None
+        table = benchmark_som(images.X_train, threads, large=large, embeddings=more, verbose=True)
+    elif what == "cluster":
+        if not find_spec("distributed"):
+            raise ValueError("A cluster needs Dask: install somlearn with its 'dask' extra")
+        table = benchmark_cluster()
     else:
         table = (benchmark_learners if what == "learners" else benchmark_subspace)(images)
     print(as_text(table))
@@ -135,6 +149,13 @@ def parser() -> argparse.ArgumentParser:
         default=[],
         metavar="COLUMN",
         help="describe this column, but keep it off the map; may be repeated",
+    )
+    option(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="map this column, though it looks like an identifier; may be repeated",
     )
     option("--seed", type=int, metavar="N", help="of all sampling (default: 0)")
     option = command.add_argument_group("where the file leaves a doubt").add_argument
@@ -180,9 +201,12 @@ def parser() -> argparse.ArgumentParser:
     command = commands.add_parser("benchmark", parents=[images], help="measure speed and memory")
     command.set_defaults(command=benchmark)
     option = command.add_argument
-    option("what", nargs="?", default="learners", choices=["learners", "som", "subspace"])
+    option(
+        "what", nargs="?", default="learners", choices=["learners", "som", "cluster", "subspace"]
+    )
     option("--threads", type=int, default=1, metavar="N", help="som: threads for every library")
-    option("--large", action="store_true", help="som: add 10 million rows, and a 300 × 300 map")
+    option("--large", action="store_true", help="som: add 10 million rows, and two large maps")
+    option("--embeddings", metavar="FILE", help="som: add the rows of this .npy file")
     option("--out", metavar="DIR", help="also store the result there, with the processor's name")
     return top
 

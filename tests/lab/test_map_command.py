@@ -36,6 +36,9 @@ SAME = {
     "spaces": CLEAN.replace(",", " , "),
     "units": f"{HEADER}\n,,mm,g\n{BODY}",
     "a total and a note": f"{CLEAN}Total,,1,2\nSource: Palmer Station\n",
+    "two summaries and a second header": f"{CLEAN}{HEADER}\nSum,,1,2\nAverage,,1,2\n",
+    "month first, with dots": spelt(date_format="%m.%d.%Y"),
+    "R's gaps": spelt(na_rep="NA"),
     "day first": spelt(date_format="%d/%m/%Y"),
     "month first": spelt(date_format="%m/%d/%y"),
     "dots": spelt(date_format="%d.%m.%Y"),
@@ -66,6 +69,7 @@ def test_a_file_as_people_save_it_is_read_as_the_clean_one(name, tmp_path):
         ('a,b\n"1,234",1\n', "--decimal", {"decimal": "."}, 1234),
         ("a;b\n1,234;1\n", "--decimal", {"decimal": ","}, 1.234),
         ("a;b\n1.234;1\n", "--decimal", {"decimal": ","}, 1234),
+        ("Report,Sales,By\n\na,b,c\n7,8,9\n", "--skip-rows 2", {"skip_rows": 2}, 7),
         ("2023,2024\n7,8\n", "--skip-rows 0", {"skip_rows": 0}, 7),
     ],
 )
@@ -103,6 +107,11 @@ def test_new_rows_are_placed_on_a_saved_map(tmp_path, capsys, monkeypatch):
     assert run("old.csv") == run("new.csv", "--model", "old-map/map.safetensors") == 0
     assert "These rows differ from the map's own" in (out := capsys.readouterr().out)
     assert "most in 'mass'" in out and pd.read_csv("new-map/clusters.csv")["count"].sum() == 40
+    far = new.assign(mass=new.mass * 1000)
+    far.to_csv("far.csv", index=False)
+    assert run("far.csv", "--model", "old-map/map.safetensors") == 0
+    clusters = pd.read_csv("far-map/clusters.csv").query("count > 0")
+    assert far.mass.min() < clusters.mass.min() and clusters.mass.notna().all()
     expected = load("old-map/map.safetensors").annotate(new)
     assert (pd.read_csv("new-map/rows.csv").node == expected.node).all()
 
@@ -153,3 +162,21 @@ def test_a_workbook_of_several_sheets_needs_one_named(tmp_path):
     with pytest.raises(ValueError, match=r"\['early', 'late'\].*--sheet"):
         read_file(path, Layout())
     assert len(read_file(path, Layout(sheet="late"))) == len(ROWS) - 10
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["Aug-21", "Sep-21"], pd.to_datetime(["2021-08-01", "2021-09-01"])),
+        (["17/08/66", "01/02/24"], pd.to_datetime(["1966-08-17", "2024-02-01"])),
+        (['"$52,200"', "$7"], [52200, 7]),
+        (["1 234 567", "1'000"], [1234567, 1000]),
+        (["$5", "€6"], ["$5", "€6"]),
+        (["5'4", "5'11"], ["5'4", "5'11"]),
+        (["NA", "EU"], ["NA", "EU"]),
+    ],
+)
+def test_cells_mean_what_they_say(cells, values, tmp_path):
+    assert list(read(tmp_path, "a,b\n" + "".join(f"{cell},1\n" for cell in cells)).a) == list(
+        values
+    )

@@ -25,7 +25,7 @@ def made_up(run, folder=None):
     if run.library == "torchsom":
         raise NameError("no kernel")
     speeds = {"somlearn": 100, "somoclu": 10, "xpysom": 40, benchmark.BARE: 200}
-    speed = speeds[run.library] * run.threads
+    speed = speeds.get(run.library, 50) * run.threads
     errors = [1.0, 0.2] if run.library == "somlearn" else [0.9, 0.3]
     errors = [np.nan] * 2 if run.task == "search" else errors
     names = ["samples_per_second", "quantization_error", "topographic_error", "peak_megabytes"]
@@ -33,7 +33,7 @@ def made_up(run, folder=None):
 
 
 def test_a_ratio_compares_the_same_work_and_survives_storing(tmp_path):
-    runs = benchmark.plan({"MNIST": 9000, "8 features": 9000}, 2, ["somoclu", "xpysom"])
+    runs = benchmark.plan({"MNIST": 9000, "16 features": 9000}, 2, ["somoclu", "xpysom"])
     runs.append(benchmark.Run("batch", "MNIST", 40, 123, library="somoclu"))
     table = benchmark.with_ratios(pd.DataFrame(map(made_up, runs)))
     expected = {"somlearn": 1, "somoclu": 10, "xpysom": 2.5, benchmark.BARE: 0.5}
@@ -46,19 +46,19 @@ def test_a_ratio_compares_the_same_work_and_survives_storing(tmp_path):
 
 
 def test_peers_get_the_same_work_and_threads():
-    runs = benchmark.plan({"MNIST": 9000, "8 features": 10**6}, 3, benchmark.PEERS)
+    runs = benchmark.plan({"MNIST": 9000, "16 features": 10**6}, 3, benchmark.PEERS)
     for run in runs:
-        if run.library in benchmark.PEERS and (run.library, run.task) != ("minisom", "batch"):
+        if run.library in benchmark.PEERS:
             assert replace(run, library="somlearn") in runs
         assert run.library not in benchmark.PEERS or run.threads == 3
 
 
 def test_missing_and_broken_peers_are_skipped_by_name(monkeypatch):
     monkeypatch.setattr(benchmark, "measure", made_up)
-    monkeypatch.setattr(benchmark, "store", lambda folder, name, X, side: len(X))
+    monkeypatch.setattr(benchmark, "store", lambda folder, name, X, side: X.shape[0])
     monkeypatch.setattr(benchmark, "find_spec", lambda name: name != "minisom")
     results = benchmark.benchmark_som()
-    assert set(results.library) == {"somlearn", "somoclu", "xpysom", benchmark.BARE}
+    assert set(results.library) == set(benchmark.LIBRARIES) - {"minisom", "torchsom"}
     text = as_text(results)
     assert "Skipped minisom: not installed" in text and "Skipped torchsom: failed" in text
     with pytest.raises(ValueError, match="threads"):

@@ -119,7 +119,7 @@ def test_the_keyboard_is_enough(browser, find, table):
     selected = press(Keys.TAB, Keys.TAB, Keys.RIGHT, Keys.DOWN, Keys.ENTER)
     assert selected.startswith(f"Node {second_row + 1},")
     assert press(Keys.ESCAPE) == "The whole table: 344 rows"
-    assert press(Keys.TAB, Keys.ENTER) == f"Cluster 0: {table.profile_['count'][0]} rows"
+    assert press(Keys.TAB, Keys.TAB, Keys.ENTER) == f"Cluster 0: {table.profile_['count'][0]} rows"
 
 
 def test_it_fits_a_narrow_window(browser, find):

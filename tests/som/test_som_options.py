@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, load_wine
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, scale
+from sklearn.preprocessing import FunctionTransformer, StandardScaler, scale
 
 from somlearn import SOM, SOMClassifier, SOMRegressor, TableMap, load
 from somlearn import som as plots
@@ -154,3 +154,10 @@ def test_categories_dates_and_the_choice_of_clusters_are_drawn():
 def test_too_many_planes_name_the_way_out():
     with pytest.raises(ValueError, match="features="):
         plots.plot_components(SOM(shape=(2, 2)).fit(X))
+
+
+def test_a_pipeline_is_undone_as_far_as_it_can_be_and_says_where_not():
+    nested = make_pipeline(make_pipeline(StandardScaler(), SimpleImputer()), SOM()).fit(MEASURES)
+    assert plots.plot_components(nested, "body_mass_g").collections[0].get_array().min() > 2700
+    logs = make_pipeline(FunctionTransformer(np.log), SOM()).fit(MEASURES.dropna())
+    assert plots.plot_components(logs, 3).child_axes[0].get_ylabel() == "as transformed"

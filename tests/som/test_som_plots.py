@@ -23,6 +23,9 @@ PLOTS = {
     "plot_nodes": (np.arange(12),),
     "plot_prototypes": (),
     "plot_learning_curve": (),
+    "plot_rows": (X, y),
+    "plot_shares": (X, y),
+    "plot_stars": (),
 }
 
 
@@ -32,7 +35,8 @@ def som():
 
 
 def test_every_public_plot_is_tested():
-    assert set(PLOTS) == {name for name in api.__all__ if name.startswith("plot_")}
+    with_no_key = {"plot_borders", "plot_cluster_choice"}  # in test_som_options.py
+    assert set(PLOTS) | with_no_key == {name for name in api.__all__ if name.startswith("plot_")}
 
 
 @pytest.mark.parametrize("name", PLOTS)

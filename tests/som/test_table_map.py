@@ -4,8 +4,10 @@ import pickle
 import warnings
 from decimal import Decimal
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,6 +17,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import adjusted_rand_score
 
 from somlearn import TableMap, load
+from somlearn.som.tables import partitions
 
 
 def messy(n=400, seed=0):
@@ -149,11 +152,11 @@ def test_a_weight_keeps_what_looks_like_an_identifier():
 
 
 def test_levels_are_matched_as_people_type_them():
-    typed = ["Male", "MALE", " male ", "MALE", "Aa", "AA", 1, 1.0, "1", "NA"] * 3
+    typed = ["Male", "MALE", " male ", "MALE", "Aa", "AA", 1, 1.0, "1", "NA"] + ["MALE"] * 9
     rows = pd.DataFrame({"x": typed})
     table = TableMap(random_state=0).fit(rows)
     levels = np.nan_to_num(table.encode(rows[:10])).argmax(axis=1)
-    assert list(levels[:9]) == [0, 0, 0, 0, 3, 2, 1, 1, 1] and "MALE" in set(table.profile_.x)
+    assert list(levels) == [0, 0, 0, 0, 3, 2, 1, 1, 1, 4] and "MALE" in set(table.profile_.x)
 
 
 def test_rare_groups_survive_on_an_ordered_map():
@@ -229,7 +232,7 @@ def test_columns_may_have_any_names(names, tmp_path):
     table = TableMap(random_state=0).fit(rows)
     table.save(tmp_path / "map")
     assert_same(table, load(tmp_path / "map"), rows)
-    assert list(map(str, table.profile_))[1:] == list(map(str, names))
+    assert list(table.profile_)[1:] in (list(names), list(map(str, names)))
     assert str(names[0]) in table.to_html(None, rows).text
 
 
@@ -278,3 +281,64 @@ def test_bad_input_is_named_and_changes_nothing(options, change, message):
 def test_new_rows_must_have_the_mapped_columns(table, rows):
     with pytest.raises(ValueError, match=r"lacks columns.*\['mass'\]"):
         table.predict(rows.drop(columns="mass"))
+
+
+def test_a_repeated_code_is_a_gap_and_infinity_is_in_no_mean(rows):
+    ordinary = np.arange(400) >= 40
+    spoilt = rows.assign(
+        length=rows.length.where(ordinary, -999), mass=rows.mass.where(ordinary, np.inf)
+    )
+    with pytest.warns(UserWarning, match="'length', -999 is read as a gap"):
+        table = TableMap(random_state=0).fit(spoilt)
+    means = rows[ordinary].groupby(table.labels_[ordinary])[["length", "mass"]].mean()
+    assert np.allclose(table.profile_.loc[means.index, list(means)], means)
+
+
+def test_a_long_tail_counts_in_the_mean():
+    rows = pd.DataFrame({"sales": np.random.default_rng(0).lognormal(7, 1.5, 600)})
+    assert TableMap(n_clusters=1).fit(rows).profile_.sales[0] == pytest.approx(rows.sales.mean())
+
+
+def test_a_constant_that_changes_is_drift_and_truth_may_come_as_numbers(table, rows):
+    drift = table.drift(rows.assign(planet="Mars"))
+    assert drift.p_value < 1e-6 and drift.columns.index[0] == "planet"
+    assert table.annotate(rows.astype({"member": int})).equals(table.annotate(rows))
+
+
+def test_measures_are_told_from_identifiers():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {
+            "Cell number": rng.poisson(200, 300),
+            "salary": np.sort(rng.choice(10**5, 300, replace=False)),
+            "customerid": rng.choice(10**6, 300, replace=False),
+            "exact": pd.Series(
+                map(Decimal, range(0, 900, 3)), dtype=pd.ArrowDtype(pa.decimal128(9, 2))
+            ),
+            "load": [f"{each}kg" for each in rng.integers(900, size=300)],
+            "clock": [f"{each // 60}:{each % 60:02}" for each in rng.integers(1440, size=300)],
+            "phone": [f"+44 20 7946 {each:04}" for each in rng.permutation(900)[:300]],
+            "uuid": [rng.bytes(16) for _ in range(300)],
+        }
+    )
+    table = TableMap(shape=(3, 3)).fit(rows)
+    assert set(table.left_out_) == {"customerid", "phone", "uuid"}
+    assert table.to_html(None, rows).text
+
+
+def test_a_dask_table_gives_the_map_of_the_same_rows_in_memory(rows, monkeypatch, tmp_path):
+    monkeypatch.setattr(partitions, "MOST_TO_LEARN_FROM", 150)
+    rows = rows.drop(columns=["price", "nothing"])
+    here = TableMap(random_state=0).fit(rows)
+    parts = dd.from_pandas(rows, npartitions=5, sort=False)
+    parts.to_parquet(tmp_path)
+    with_an_empty_part = dd.concat([parts[parts.length > 99], parts])
+    for source in with_an_empty_part, tmp_path:
+        there = TableMap(random_state=0).fit(source)
+        assert there.profile_["count"].sum() == 400
+        pd.testing.assert_frame_equal(here.nodes_, there.nodes_)
+        assert there.drift(rows[:99]).p_value == here.drift(rows[:99]).p_value
+        assert (there.predict(source).compute() == here.labels_).all()
+        assert np.allclose(there.annotate(source).compute().distance, here.annotate(rows).distance)
+    with pytest.raises(ValueError, match="needs the rows in memory"):
+        here.drift(parts)

@@ -16,7 +16,19 @@ from cpuinfo import get_cpu_info
 from ...base.files import write_atomically
 
 # %% ../../../nbs/lab/peers/timings.ipynb #8a4f5506
-LIBRARIES = {"somlearn", "numpy", "numba", "torch", "minisom", "somoclu", "torchsom", "xpysom"}
+LIBRARIES = {
+    "somlearn",
+    "numpy",
+    "numba",
+    "torch",
+    "dask",
+    "faiss-cpu",
+    "minisom",
+    "sparse_som",
+    "somoclu",
+    "torchsom",
+    "xpysom",
+}
 
 
 def as_text(table: pd.DataFrame) -> str:

@@ -15,6 +15,7 @@ __all__ = [
 
 # %% ../../../nbs/som/engine/checks.ipynb #14a6c420
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from ...base.checks import check_choice, check_number
 from ...base.inputs import numeric
 from ...base.types import Doubles
 from ..rule import gaussian
+from .distributed import in_row_chunks, is_dask
 from .geometry import bubble, checked_lattice
 from .rows import LARGEST, Rows
 
@@ -61,8 +63,16 @@ def check_settings(som: Any) -> None:
 
 
 # %% ../../../nbs/som/engine/checks.ipynb #b887047b
-def read_table(som: Any, X: Any, *, reset: bool, skip_missing: bool) -> Rows:
-    """`X`, checked against the features that `som` knows. An array is not copied."""
+def read_table(som: Any, X: Any, *, reset: bool, skip_missing: bool, lazy: bool = False) -> Rows:
+    """`X`, checked against the features that `som` knows. An array is not copied.
+
+    With `lazy`, a Dask collection stays one, and only its first rows are fetched.
+    """
+    if lazy and is_dask(X):
+        chunks = in_row_chunks(X)
+        head = chunks[:2].compute()
+        head = pd.DataFrame(head, columns=X.columns) if hasattr(X, "columns") else head
+        return replace(read_table(som, head, reset=reset, skip_missing=skip_missing), table=chunks)
     if skip_missing and som.metric == "cosine":
         raise ValueError("Missing values cannot be skipped with metric='cosine'")
     table = validate_data(

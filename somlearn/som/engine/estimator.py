@@ -18,6 +18,7 @@ from sklearn.utils.validation import validate_data
 from ...base.model import all_or_nothing
 from ...base.types import Doubles, Indices
 from .checks import check_settings, check_weights
+from .distributed import is_dask, lazy_nodes
 from .reading import BaseSOM
 from .rows import scan
 from .search import all_distances, manhattan_distances
@@ -28,8 +29,9 @@ from .training import Progress
 class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseSOM):
     """A self-organizing map: a grid of prototypes that lies, in order, over the rows of a table.
 
-    `X` may be an array (memory-mapped too), a DataFrame or a sparse matrix, with values within
-    ±1e100. Features in different units should be scaled first. Nodes are numbered row by row.
+    `X` may be an array (memory-mapped too), a DataFrame, a sparse matrix or a Dask array, with
+    values within ±1e100. Features in different units should be scaled first. Nodes are numbered row
+    by row.
 
     Parameters
     ----------
@@ -108,7 +110,7 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseSOM):
         row's learning rate, relative to the mean weight, which is not the same as repeating it.
         """
         with all_or_nothing(self):
-            self._train(X, sample_weight, chunk=False)
+            self._train(X, sample_weight, chunk=False, lazy=self.method == "batch")
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -123,11 +125,14 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseSOM):
         chunks: about the last 1 / `n_epochs` of the schedule or, past its end, of all the rows.
         """
         with all_or_nothing(self):
-            self._train(X, sample_weight, chunk=True)
+            self._train(X, sample_weight, chunk=True, lazy=self.method == "batch")
         return self
 
     def predict(self, X: Any) -> Indices:
-        """The index of each row's nearest node; the first, if several are."""
+        """The index of each row's nearest node; the first, if several are. Lazy for Dask."""
+        if is_dask(X):
+            rows, alone = self._rows(X, lazy=True), self._for_workers()
+            return lazy_nodes(rows, lambda chunk: alone._winners(chunk)[0])  # type: ignore[no-any-return]
         return self._best(X)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Indices:

@@ -31,6 +31,7 @@ from ...base.model import Model
 from ...base.threads import one_blas_thread
 from ...base.types import Doubles
 from ..lattice import Lattice
+from .distributed import DaskSearcher, is_dask
 from .geometry import checked_lattice
 from .passes import Searcher
 from .rows import Rows, shuffled
@@ -125,15 +126,16 @@ class TrainableSOM(Model):
         origin = 0 * typical if rows.unit else typical
         self._progress: dict[str, Any] = vars(Progress(origin, empty_columns=empty))
 
-    def _train(self, X: Any, sample_weight: Any, *, chunk: bool) -> Rows:
+    def _train(self, X: Any, sample_weight: Any, *, chunk: bool, lazy: bool = False) -> Rows:
         """`partial_fit` if `X` is one `chunk` of the data, and else `fit`."""
         check_settings(self)
         lattice = checked_lattice(self.shape, self.topology, self.toroidal)
         new = not (chunk and hasattr(self, "weights_"))
-        rows = read_table(self, X, reset=new, skip_missing=self.missing == "skip")
+        rows = read_table(self, X, reset=new, skip_missing=self.missing == "skip", lazy=lazy)
         rows = replace(rows, sample_weight=check_sample_weight(sample_weight, len(rows)))
         warn_if_reordered(X, sample_weight, "sample_weight")
         searcher, n_epochs = self._searcher(), int(self.n_epochs)
+        searcher = DaskSearcher(**vars(searcher)) if is_dask(rows.table) else searcher
         if new:
             check_init_columns(X, self.init)
             rng = generator(self.random_state)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.blas import dgemm
 
 from ...base.kernels import kernel
 from ...base.types import Doubles
@@ -145,7 +146,8 @@ def _as_a_block(
     rates = np.zeros(squares.shape)
     done = _steps_on_distances(squares, apart, boosts, table, n_columns, margin, rates, errors)
     planes *= _mixture(rates[:done])
-    planes += X[:done].T @ rates[:done]
+    if done:  # This is `planes += X.T @ rates`, in place.
+        dgemm(1.0, rates[:done].T, X[:done].T, 1.0, planes.T, trans_b=True, overwrite_c=True)
     if done < len(X):
         _one_by_one(planes, X[done:], boosts[done:], table, n_columns, False, errors[done:], False)
 

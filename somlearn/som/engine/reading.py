@@ -8,8 +8,9 @@ __all__ = ["BaseSOM"]
 # %% ../../../nbs/som/engine/reading.ipynb #2e21e88d
 import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from ...base.types import Doubles, Indices
 from .. import quality
 from ..rule import best_node
 from .checks import check_settings, read_table
+from .distributed import is_dask, over_chunks, total
 from .fitting import TrainableSOM
 from .rows import Rows
 from .scaling import near_one
@@ -65,11 +67,11 @@ class BaseSOM(TrainableSOM):
 
     def quantization_error(self, X: Any) -> float:
         """The mean distance, not squared, from a row to its best node."""
-        return self._mean(self._rows(X), lambda _, distances: distances[:, 0])
+        return self._mean(self._rows(X, lazy=True), lambda _, distances: distances[:, 0])
 
     def topographic_error(self, X: Any) -> float:
         """The share of rows whose two best nodes are not neighbours (0 for a map of one node)."""
-        rows, lattice = self._rows(X), self._lattice()
+        rows, lattice = self._rows(X, lazy=True), self._lattice()
         if lattice.n_nodes == 1:
             return 0.0
         return self._mean(rows, lambda pairs, _: quality.apart(pairs, lattice), ranks=2)
@@ -110,7 +112,7 @@ class BaseSOM(TrainableSOM):
         self._search(rows, fill)
         return pd.DataFrame(filled, X.index, X.columns) if isinstance(X, pd.DataFrame) else filled
 
-    def _rows(self, X: Any, skip_missing: bool = False) -> Rows:
+    def _rows(self, X: Any, skip_missing: bool = False, lazy: bool = False) -> Rows:
         """`X`, checked and ready to be compared with the nodes."""
         check_is_fitted(self)
         check_settings(self)
@@ -121,7 +123,9 @@ class BaseSOM(TrainableSOM):
                 "set schedule_length to the number of rows that all the calls bring.",
                 stacklevel=3,
             )
-        rows = read_table(self, X, reset=False, skip_missing=skip_missing or self.missing == "skip")
+        rows = read_table(
+            self, X, reset=False, skip_missing=skip_missing or self.missing == "skip", lazy=lazy
+        )
         return replace(rows, ignored=self._progress.get("empty_columns", []))
 
     def _output(self, rows: Rows, width: int) -> NDArray[Any]:
@@ -166,6 +170,19 @@ class BaseSOM(TrainableSOM):
         self, rows: Rows, measure: Callable[[Indices, Doubles], NDArray[Any]], ranks: int = 1
     ) -> float:
         """The mean of `measure(nodes, distances)` over the rows that have a value."""
+        if is_dask(rows.table):
+            value, count = total(
+                over_chunks(
+                    rows, lambda chunk, som: som._sum(chunk, measure, ranks), self._for_workers()
+                )
+            )
+        else:
+            value, count = self._sum(rows, measure, ranks)
+        return float(value / count) if count else np.nan
+
+    def _sum(
+        self, rows: Rows, measure: Callable[[Indices, Doubles], NDArray[Any]], ranks: int
+    ) -> tuple[float, float]:
         totals = np.zeros(2)
 
         def add(_: slice, nodes: Indices, distances: Doubles) -> None:
@@ -173,4 +190,15 @@ class BaseSOM(TrainableSOM):
             totals[:] += values.sum(), len(values)
 
         self._search(rows, add, ranks)
-        return float(totals[0] / totals[1]) if totals[1] else np.nan
+        return totals[0], totals[1]
+
+    def _for_workers(self) -> Self:
+        """A copy for one thread, which later training leaves as it is."""
+        alone = copy(self)
+        alone.weights_, alone.n_jobs, alone.init, alone._progress = (
+            self.weights_.copy(),
+            1,
+            "pca",
+            {},
+        )
+        return alone

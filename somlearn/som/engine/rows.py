@@ -89,6 +89,7 @@ class Rows:
     def read(self, which: slice | Indices) -> Doubles:
         """A checked float64 copy of the rows `which`."""
         part = self.table[which]
+        part = part.compute() if hasattr(part, "compute") else part
         part = part.toarray() if issparse(part) else part
         block = np.array(part, dtype=np.float64, order="C")
         checked = part if part.dtype == np.float32 else block  # Half as many bytes to scan.

@@ -15,6 +15,7 @@ from ...base.checks import check_choice
 from ...base.types import Doubles, Indices
 from ..lattice import Lattice
 from .checks import check_weights
+from .distributed import is_dask
 from .rows import Rows
 from .scaling import magnifier, unit_length
 
@@ -24,8 +25,11 @@ def typical_row(rows: Rows) -> Doubles:
     """Each feature's median, in the first few rows that have it and a weight; NaN if none does."""
     typical = np.full(rows.n_features, np.nan)
     size = min(rows.block_size, 256)
-    for start in range(0, len(rows), size):
-        which = slice(start, start + size)
+    start = 0
+    while start < len(rows):
+        which, start = slice(start, start + size), start + size
+        # Each read of a Dask array costs a chunk, so a long search takes ever longer steps.
+        size = min(2 * size, 2**20) if start > 2**14 and is_dask(rows.table) else size
         block = rows.read(which)[rows.weights(which) > 0]
         found = np.isnan(typical) & ~np.isnan(block).all(axis=0)
         if found.any():

@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
+from pandas.api.types import infer_dtype
 
 from ...base.drawing import PALETTE, axes, styled
 from ..lattice import Lattice
@@ -43,6 +44,8 @@ def _by_node(values: Any, lattice: Lattice) -> NDArray[Any]:
                 f"{lattice.n_nodes} nodes; got {np.shape(values)}"
             )
         return np.asarray(np.ma.filled(np.ma.asarray(values, dtype=float), np.nan))
+    if infer_dtype(values) in ("string", "mixed"):
+        raise ValueError("values must be numbers. plot_labels and plot_components draw categories.")
     by_place = values.index.nlevels > 1
     nodes = pd.MultiIndex.from_arrays(lattice.places()) if by_place else range(lattice.n_nodes)
     number_of = {node: number for number, node in enumerate(nodes)}
@@ -124,7 +127,10 @@ def plot_prototypes(
 ) -> Axes:
     """Draw each node's weights as an image of `image_shape` (height, width); by default, square."""
     view = view_of(som)
-    return draw_prototypes(view.planes().to_numpy(float), view.lattice, image_shape, ax, **style)
+    planes = view.planes()
+    if others := [name for name, plane in planes.items() if plane.dtype.kind not in "iuf"]:
+        raise ValueError(f"An image needs numbers, and these are not: {others}. Try plot_stars.")
+    return draw_prototypes(planes.to_numpy(float), view.lattice, image_shape, ax, **style)
 
 
 def plot_learning_curve(som: Any, ax: Axes | None = None, **style: Any) -> Axes:
@@ -143,7 +149,7 @@ def plot_components(som: Any, features: Any = None, ax: Any = None, **style: Any
 
     By default, of all, if there are at most 64. `ax` has one axes for each. Returns the axes of one
     feature, or an array of axes for a list. A `TableMap` or a Pipeline is drawn in the table's
-    units.
+    units, as far as its steps can be undone.
     """
     view = view_of(som)
     planes, lattice = view.chosen(features), view.lattice
@@ -157,7 +163,7 @@ def plot_components(som: Any, features: Any = None, ax: Any = None, **style: Any
                 plane.dt.total_seconds().to_numpy(), lattice, str(name), "seconds", panel, **style
             )
         elif plane.dtype.kind in "iufM":
-            label = "weight" if view.som is som else ""
+            label = "weight" if view.som is som else planes.attrs.get("label", "")
             draw_nodes(plane.to_numpy(), lattice, str(name), label, panel, **style)
         else:
             codes, levels = pd.factorize(plane.map(str), sort=True)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ...base.checks import check_choice, check_number
@@ -44,6 +44,8 @@ class View:
 
     def clusters(self, n_clusters: int | None) -> Indices:
         """The cluster of each node: the map's own, or `n_clusters` by `cluster_nodes`."""
+        if n_clusters is not None:
+            check_number("n_clusters", n_clusters, 1, integer=True)
         if self.own_clusters is None:
             if n_clusters is None:
                 raise ValueError("Give n_clusters: only a TableMap has clusters of its own")
@@ -81,19 +83,28 @@ def _named(values: Any, names: Any = None) -> pd.DataFrame:
     ).infer_objects()
 
 
+def _steps(pipeline: Pipeline) -> list[Any]:
+    found = [step for _, step in pipeline.steps if step not in (None, "passthrough")]
+    return [
+        each for step in found for each in (_steps(step) if isinstance(step, Pipeline) else [step])
+    ]
+
+
 def _undone(planes: pd.DataFrame, before: Pipeline) -> pd.DataFrame:
     """`planes`, taken back through as many of the steps `before` as can be undone."""
-    values, kept = planes.to_numpy(), len(before)
+    values, steps = planes.to_numpy(), _steps(before)
     with suppress(AttributeError, ValueError):  # This step has no inverse.
-        while kept:
-            if (step := before[kept - 1]) not in (None, "passthrough"):
-                values = step.inverse_transform(values)
-            kept -= 1
+        while steps and (getattr(steps[-1], "func", None) is None or steps[-1].inverse_func):
+            only_fills = type(steps[-1]).__module__.startswith("sklearn.impute")
+            if not (only_fills and steps[-1].n_features_in_ == values.shape[1]):
+                values = steps[-1].inverse_transform(values)
+            steps.pop()
+    names = None
     with suppress(AttributeError):  # The columns have no names.
-        return _named(
-            values, before[:kept].get_feature_names_out() if kept else before.feature_names_in_
-        )
-    return planes if kept == len(before) else _named(values)
+        names = make_pipeline(*steps).get_feature_names_out() if steps else before.feature_names_in_
+    undone = _named(values, names)
+    undone.attrs["label"] = "as transformed" if steps else ""
+    return undone
 
 
 def view_of(model: Any) -> View:

@@ -124,7 +124,7 @@ def cluster(
             return 0.0
         return float(silhouette_score(distances, labels[leaf[scored]], metric="precomputed"))
 
-    groups = groups if score(groups) > 0 else np.zeros_like(groups)
+    groups = groups if score(groups) > 0.1 else np.zeros_like(groups)
     tree, n_separate = ward_tree(means, counts, groups), int(groups.max()) + 1
     most = min(max(12, n_separate + 5), len(used), max(len(rows) // 5, 2))
     tried = np.union1d(np.arange(2, most + 1), [count or 2])

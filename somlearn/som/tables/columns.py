@@ -14,9 +14,11 @@ __all__ = [
     "column_from",
     "column_state",
     "fences",
+    "gap_codes",
 ]
 
 # %% ../../../nbs/som/tables/columns.ipynb #47c91c89
+import warnings
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -25,7 +27,7 @@ import pandas as pd
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from ...base.types import Doubles, Indices
-from .text import Spelling, as_dates, as_numbers, as_text
+from .text import Spelling, as_dates, as_durations, as_numbers, as_words
 
 # %% ../../../nbs/som/tables/columns.ipynb #2a01d0f9
 FEWEST_IN_A_GROUP = 10
@@ -44,6 +46,30 @@ def fences(values: Doubles) -> tuple[float, float]:
     return float(values.min()), float(values.max())
 
 
+def _reach(values: Doubles) -> tuple[tuple[float, float], tuple[float, float]]:
+    """The limits within which the map sees `values`, and those within which means count them."""
+    (low, high), middle = fences(values), np.median(values)
+    ordinary = values[(low <= values) & (values <= high)]
+    seen, counted = [], []
+    for side, fence, extreme in [(-1, low, ordinary.min()), (1, high, ordinary.max())]:
+        group = np.sum(side * values > side * fence) >= FEWEST_IN_A_GROUP
+        seen.append(fence if group else float(extreme))
+        counted.append(
+            side * (1e99 if group else float(max(side * fence, side * (4 * extreme - 3 * middle))))
+        )
+    return (seen[0], seen[1]), (counted[0], counted[1])
+
+
+def gap_codes(values: Doubles) -> list[float]:
+    """Those of -99, 99, -999 and so on that seem to mark the gaps among `values`."""
+    nines = [side * (10.0**digits - 1) for digits in range(2, 10) for side in (-1, 1)]
+    if len(others := values[~np.isin(values, nines)]) < FEWEST_IN_A_GROUP:
+        return []
+    low, high = fences(others)
+    beyond = [code for code in nines if low < high and not low <= code <= high]
+    return [code for code in beyond if np.sum(values == code) >= FEWEST_IN_A_GROUP]
+
+
 # %% ../../../nbs/som/tables/columns.ipynb #83a8a8ce
 LEAST_VARIANCE = 0.25
 
@@ -52,7 +78,7 @@ def _plain(values: pd.Series, unit: str, spelling: Spelling) -> Doubles:
     if unit == "date":
         values = as_dates(values, spelling) - pd.Timestamp(0, unit="s")
     if unit != "number":
-        values = pd.to_timedelta(values, errors="coerce").dt.total_seconds()
+        values = as_durations(values, spelling).dt.total_seconds()
     return np.asarray(as_numbers(values, spelling).to_numpy(float).clip(-1e100, 1e100))
 
 
@@ -61,7 +87,7 @@ class Numbers:
     """A column whose `unit` is "number", "date" or "duration".
 
     The map sees it within `limits`, and means count it within `counted`. `step` is the usual gap
-    between its values, and `spelling` is for cells that come as text.
+    between its values, `spelling` is for cells that come as text, and `codes` mark gaps.
     """
 
     name: Any
@@ -73,6 +99,7 @@ class Numbers:
     limits: tuple[float, float]
     counted: tuple[float, float]
     step: float
+    codes: list[float]
 
     @classmethod
     def fit(cls, values: pd.Series, weight: float, spelling: Spelling) -> Self:
@@ -80,17 +107,18 @@ class Numbers:
         kind = "M" if isinstance(values.dtype, pd.PeriodDtype) else values.dtype.kind
         unit = {"M": "date", "m": "duration"}.get(kind, "number")
         plain = _plain(values, unit, spelling)
-        plain = plain[~np.isnan(plain)]
-        low, high = fences(plain)
+        plain = plain[np.abs(plain) < 1e99]
+        if codes := gap_codes(plain):
+            marks = " and ".join(f"{code:.0f}" for code in codes)
+            warnings.warn(f"In column {values.name!r}, {marks} is read as a gap.", stacklevel=6)
+        plain = plain[~np.isin(plain, codes)] if len(plain) else np.zeros(1)
+        (low, high), (limits, counted) = fences(plain), _reach(plain)
         ordinary = plain[(low <= plain) & (plain <= high)]
         distinct = np.unique(ordinary)
         gaps = np.diff(distinct) if len(distinct) > 1 else np.ones(1)
         span = gaps.sum()  # Dividing by it keeps tiny and huge numbers within the range of a float.
         scaler = StandardScaler().fit((ordinary[:, None] - distinct[0]) / span)
         scale = max(scaler.scale_[0], (len(distinct) == 2) * np.sqrt(LEAST_VARIANCE / 2)) * span
-        under, over = (
-            np.sum(beyond) >= FEWEST_IN_A_GROUP for beyond in (plain < low, plain > high)
-        )
         return cls(
             values.name,
             weight,
@@ -98,8 +126,9 @@ class Numbers:
             spelling,
             centre=float(distinct[0] + scaler.mean_[0] * span),
             scale=float(scale),
-            limits=(low if under else float(distinct[0]), high if over else float(distinct[-1])),
-            counted=(-1e99 if under else low, 1e99 if over else high),
+            limits=limits,
+            counted=counted,
+            codes=codes,
             step=float(np.median(gaps)),
         )
 
@@ -110,7 +139,13 @@ class Numbers:
 
     def read(self, values: pd.Series) -> Doubles:
         """A number for each cell."""
-        return _plain(values, self.unit, self.spelling)
+        plain = _plain(values, self.unit, self.spelling)
+        return np.where(np.isin(plain, self.codes), np.nan, plain)
+
+    def among(self, plain: Doubles) -> Self:
+        """This column, with what is wild judged among the values `plain` of another table."""
+        finite = plain[np.abs(plain) < 1e99]
+        return replace(self, counted=_reach(finite)[1]) if len(finite) else self
 
     def encode(self, plain: Doubles, *, limited: bool = True) -> Doubles:
         """The coordinates, as (rows, 1)."""
@@ -163,9 +198,8 @@ OTHER = "(other)"
 
 
 def _keys(values: pd.Series) -> pd.Series:
-    texts = as_text(values).str.replace(r"^(-?[0-9]+)\.0$", r"\1", regex=True)
-    texts = texts.str.replace("[\\s\u00a0]+", " ", regex=True)
-    return texts.mask(texts.str.len().fillna(0) > 2, texts.str.lower())
+    texts = as_words(values).str.replace(r"^(-?[0-9]+)\.0$", r"\1", regex=True)
+    return texts.str.replace("[\\s\u00a0]+", " ", regex=True)
 
 
 @dataclass(frozen=True)
@@ -181,24 +215,18 @@ class Categories:
     def fit(cls, values: pd.Series, weight: float) -> Self:
         """The column that `values` are."""
         keys = _keys(values).reset_index(drop=True)
-        shares = keys.value_counts(normalize=True).sort_index()
-        shares = shares.sort_values(ascending=False, kind="stable").head(MOST_LEVELS)
-        # A level is shown in its commonest spelling.
-        cells = pd.DataFrame({"key": keys, "text": as_text(values).array})[keys.isin(shares.index)]
-        times = (
-            cells.groupby("text").key.transform("size").sort_values(ascending=False, kind="stable")
+        shares = (
+            keys.value_counts(normalize=True)
+            .sort_index()
+            .sort_values(ascending=False, kind="stable")
         )
-        levels = []
-        for row, text in (
-            cells.loc[times.index]
-            .drop_duplicates("key")
-            .reset_index()
-            .set_index("key")
-            .loc[shares.index]
-            .to_numpy()
-        ):
-            cell = values.iloc[[row]].tolist()[0]
-            levels.append(cell if type(cell) in (bool, int, float) else text)
+        usual = shares.groupby(shares.index.str.lower()).transform("max")
+        shares = shares[shares > usual / 5].head(MOST_LEVELS)
+        firsts = keys[keys.isin(shares.index)].drop_duplicates()
+        cells = dict(zip(firsts, values.iloc[firsts.index].tolist(), strict=True))
+        levels = [
+            cells[key] if type(cells[key]) in (bool, int, float) else key for key in shares.index
+        ]
         variance = 1 - (shares**2).sum() - (1 - shares.sum()) ** 2
         return cls(values.name, weight, levels, float(np.sqrt(max(variance, LEAST_VARIANCE))))
 
@@ -209,9 +237,20 @@ class Categories:
 
     def read(self, values: pd.Series) -> Doubles:
         """The number of each cell's level. Any other level is one past the last."""
-        keys, known = _keys(values), pd.Index(_keys(pd.Series(self.levels, dtype=object)))
-        codes = known.get_indexer(keys) % (len(known) + 1)
-        return np.where(keys.isna(), np.nan, codes)
+        known = list(_keys(pd.Series(self.levels, dtype=object)))
+        loosely = {key.lower(): code for code, key in reversed(list(enumerate(known)))}
+        if loosely.keys() <= {"true", "false"}:
+            loosely |= {str(int(key == "true")): code for key, code in loosely.items()}
+        places, keys = pd.factorize(_keys(values))
+        codes = [
+            known.index(key) if key in known else loosely.get(key.lower(), len(known))
+            for key in keys
+        ]
+        return np.asarray(np.array([*codes, np.nan])[places])
+
+    def among(self, plain: Doubles) -> Self:
+        """This column: no level is wild."""
+        return self
 
     def encode(self, plain: Doubles, *, limited: bool = True) -> Doubles:
         """The coordinates, as (rows, levels + 1)."""
@@ -223,7 +262,7 @@ class Categories:
 
     def decode(self, coordinates: Doubles) -> Doubles:
         """The nearest level to each of `coordinates`."""
-        return np.asarray(coordinates.argmax(axis=1), float)
+        return np.asarray(coordinates[:, :-1].argmax(axis=1), float)
 
     def tally(self, plain: Doubles, groups: Indices, n_groups: int) -> Doubles:
         """For each group of rows, how many have each level."""
@@ -232,8 +271,9 @@ class Categories:
         return np.bincount(cells, minlength=n_groups * width).reshape(n_groups, width).astype(float)
 
     def typical(self, tally: Doubles) -> Doubles:
-        """Each group's commonest level."""
-        return np.where(tally.any(axis=1), tally.argmax(axis=1), np.nan)
+        """Each group's commonest level, among those that are kept if it has any."""
+        kept = np.where(tally[:, :-1].any(axis=1), tally[:, :-1].argmax(axis=1), len(self.levels))
+        return np.where(tally.any(axis=1), kept, np.nan)
 
     def in_units(self, plain: Doubles) -> pd.Series:
         """The levels with the numbers `plain`."""

@@ -28,8 +28,9 @@ class Drift:
     ----------
     p_value : small if they differ at all. On independent rows from the same source, it is under
         0.05 at most one time in twenty.
-    columns : the change in each mapped column, the largest first, from 0 to 1. It is the largest
-        difference in the share of rows that are under some value, have some level, or are gaps.
+    columns : the change in each column that has a weight, the largest first, from 0 to 1. It is the
+        largest difference in the share of rows that are under some value, have some level, or are
+        gaps.
     column_p_values : in the same order, and corrected for the number of columns.
     nodes : for each node, its share of the new rows less its share of the old. `plot_nodes` draws
         it.

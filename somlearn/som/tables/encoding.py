@@ -15,12 +15,24 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy.sparse import issparse
+
+from somlearn.som.tables.text import (
+    AmbiguousError,
+    Spelling,
+    as_numbers,
+    as_text,
+    as_words,
+    is_text,
+    spelling_of,
+    typed,
+)
 
 from ...base.checks import check_choice, check_memory, check_number
 from ...base.types import Doubles, Singles
+from ..engine.distributed import is_dask
 from .columns import Categories, Column, Numbers
-from .text import AmbiguousError, as_text, is_text, spelling_of, typed
 
 # %% ../../../nbs/som/tables/encoding.ipynb #e5cbd268
 MOST_COLUMNS = 10_000
@@ -30,6 +42,8 @@ def as_table(X: Any) -> pd.DataFrame:
     """`X` as a DataFrame that has rows, and whose columns have different names."""
     if issparse(X):
         raise ValueError("A sparse matrix is not a table of named columns. SOM takes one.")
+    if is_dask(X) and hasattr(X, "columns"):
+        raise ValueError("This needs the rows in memory. Pass X.sample(frac=...).compute().")
     if not isinstance(X, pd.DataFrame | dict):
         if np.ndim(X) != 2:
             raise ValueError(
@@ -51,6 +65,10 @@ def as_table(X: Any) -> pd.DataFrame:
         )
     if len(twice := table.columns[table.columns.duplicated()]):
         raise ValueError(f"Several columns are called {twice[0]!r}. Give them different names.")
+    for name in [
+        name for name, values in table.items() if is_text(values) and infer_dtype(values) == "bytes"
+    ]:
+        table[name] = table[name].map(bytes.hex, na_action="ignore")
     return table
 
 
@@ -70,12 +88,16 @@ def _identifies(values: pd.Series, n_distinct: int) -> str | None:
     if values.dtype.kind not in "iuf" or (values.astype(float) % 1).any():
         return None
     words = re.sub("([a-z])([A-Z])", r"\1 \2", str(values.name)).lower()
-    if re.search(r"(^|[^a-z])(id|key|no|nr|number|#)\W*$|^id[_ ]|^index$|^unnamed: 0$", words):
-        return "an identifier, by its name"
-    in_a_run = (
-        int(values.max()) - int(values.min()) + 1 == n_distinct or values.is_monotonic_increasing
+    unique, dense = (
+        n_distinct == len(values),
+        int(values.max()) - int(values.min()) < 1.1 * n_distinct,
     )
-    return "an identifier: it counts the rows" if n_distinct == len(values) and in_a_run else None
+    surely = re.search(r"(^|[^a-z])(id|key|sku)\W*$|^id[_ ]|^index$|^unnamed: 0$", words)
+    perhaps = re.search(r"(^|[^a-z])(no|nr|number|#)\W*$", words)
+    evenly = dense and values.value_counts().max() <= 5
+    if surely or (perhaps and (unique or evenly)) or (unique and words.endswith("id")):
+        return "an identifier, by its name"
+    return "an identifier: it counts the rows" if unique and dense else None
 
 
 def examine(given: pd.Series, weight: float | None) -> tuple[Column | None, str | None]:
@@ -85,16 +107,16 @@ def examine(given: pd.Series, weight: float | None) -> tuple[Column | None, str 
         values = typed(given, spelling)
     except AmbiguousError as error:
         return None, f"ambiguous: {error}. Convert it first."
-    present = (values if _is_number(values) else as_text(values)).dropna()
+    present = (values if _is_number(values) else as_words(values)).dropna()
     if not (n_distinct := present.nunique()):
         return None, "empty"
     if not weight and (reason := _identifies(present, n_distinct)):
         return None, reason
     reason = None
-    if n_distinct == 1:
-        reason = "constant"
-    elif weight == 0:
+    if weight == 0:
         reason = "weight 0"
+    elif n_distinct == 1:
+        reason = "constant" if len(present) == len(values) else "constant, apart from its gaps"
     elif not weight and len(present) < 0.2 * len(values):
         reason = f"mostly empty: {len(present):,} values in {len(values):,} rows"
     weight = 0.0 if reason else float(weight or 1)
@@ -135,6 +157,12 @@ class Encoding:
         return found
 
     @property
+    def watched(self) -> list[tuple[int, Column]]:
+        """The columns in which a change is drift, with their places: all but those of weight 0."""
+        columns = enumerate(self.columns)
+        return [(k, each) for k, each in columns if self.left_out.get(each.name) != "weight 0"]
+
+    @property
     def grain(self) -> Doubles:
         """The `grain` of every coordinate."""
         return np.concatenate([column.grain for _, column, _ in self.mapped])
@@ -149,7 +177,10 @@ class Encoding:
                 values = table[column.name]
                 plain[:, place] = column.read(values)
                 if isinstance(column, Numbers):
-                    _warn_of_unread(values[np.isnan(plain[:, place])], column.unit)
+                    gaps = values[np.isnan(plain[:, place])]
+                    _warn_of_unread(
+                        gaps[~as_numbers(gaps, Spelling(".")).isin(column.codes)], column.unit
+                    )
         return plain
 
     def encode(self, plain: Doubles) -> Singles:

@@ -7,6 +7,7 @@ __all__ = ["FEWEST_ROWS", "MOST_CLUSTERS", "MOST_NODES", "TableMap"]
 
 # %% ../../../nbs/som/tables/estimator.ipynb #7b592404
 import os
+from copy import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,12 +19,14 @@ from sklearn.utils.validation import check_is_fitted
 from ...base.checks import check_choice, check_number, generator
 from ...base.model import Model, all_or_nothing, describe, rebuild
 from ...base.types import Doubles, Indices, Singles
+from ..engine.distributed import is_dask
 from ..engine.geometry import checked_lattice
 from .anomalies import HeldOut, misfit, place, train_and_hold_out
 from .clusters import Clustering, cluster
 from .columns import column_from, column_state
 from .drift import Drift, answers, compare_rows, marks_of
 from .encoding import Encoding, as_table
+from .partitions import opened, sample_of, summed
 from .summaries import Summary
 from .training import choose_shape
 
@@ -56,7 +59,10 @@ class TableMap(ClusterMixin, Model):
     """A map of a table as it comes: its clusters, their profiles, its odd rows, and drift.
 
     The table may hold numbers, categories, truth values, dates, durations and gaps, in up to 10,000
-    columns. Results are in its own names and units. New rows are matched by column name.
+    columns. Results are in its own names and units. New rows are matched by column name, and times
+    with a zone are shown in UTC. Means leave out wild values. A larger table than 500,000 rows is
+    learnt from a sample of that size and summarized in full. It may be a Dask DataFrame, or a
+    folder of Parquet files.
 
     Parameters
     ----------
@@ -73,6 +79,7 @@ class TableMap(ClusterMixin, Model):
     ----------
     left_out_ : a dict from each column that does not shape the map to the reason.
     n_clusters_ : the number of clusters. They are numbered from 0, the largest first.
+    labels_ : the cluster of each training row, if they were in memory.
     node_clusters_ : the cluster of each node, as (rows, columns).
     threshold_ : the distance beyond which a row is an anomaly.
     som_ : the `SOM`, whose features are those of `encode`.
@@ -88,7 +95,8 @@ class TableMap(ClusterMixin, Model):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Map the rows of the table `X`. `y` is ignored."""
         _check_settings(self)
-        table, rng = as_table(X), generator(self.random_state)
+        whole, rng = opened(X), generator(self.random_state)
+        table = sample_of(whole, rng)
         if len(table) < FEWEST_ROWS:
             raise ValueError(f"A map needs {FEWEST_ROWS} rows or more; got {len(table)} samples")
         encoding = Encoding.fit(table, self.weights or {})
@@ -106,17 +114,32 @@ class TableMap(ClusterMixin, Model):
             self.n_features_in_ = table.shape[1]
             self.feature_names_in_ = np.array([str(name) for name in table], dtype=object)
             self._encoding, self._held_out, self._clustering = encoding, held_out, clustering
-            self._summary = Summary.of(encoding.columns, plain, nodes, len(clustering.labels))
-            self._marks = [marks_of(column, plain[:, k]) for k, column, _ in encoding.mapped]
-            self._answers = self._ask(plain)
+            self._marks = [marks_of(column, plain[:, k]) for k, column in encoding.watched]
+            self._false_alarms = self.false_alarms
+            if is_dask(whole):
+                self.__dict__.pop("labels_", None)
+                counts, *tallies = summed(whole, self._tally_partition)
+            else:
+                if table is not whole:
+                    plain = encoding.read(whole)
+                    nodes = place(som, encoding.encode(plain))
+                self.labels_ = clustering.labels[nodes]
+                counts, *tallies = self._tally(plain, nodes)
+            n_columns = len(encoding.columns)
+            self._summary, self._answers = (
+                Summary(encoding.columns, counts, tallies[:n_columns]),
+                tallies[n_columns:],
+            )
         return self
 
-    def predict(self, X: Any) -> Indices:
-        """The cluster of each row."""
-        coordinates = self.encode(X)
+    def predict(self, X: Any) -> Any:
+        """The cluster of each row: an array, which is Dask's if `X` is Dask's or a folder."""
+        if is_dask(table := self._opened(X)):
+            return self.annotate(table)["cluster"].to_dask_array()
+        coordinates = self.encode(table)
         return self._clustering.labels[place(self.som_, coordinates)]
 
-    def fit_predict(self, X: Any, y: Any = None) -> Indices:
+    def fit_predict(self, X: Any, y: Any = None) -> Any:
         """Map the rows of `X`, and give the cluster of each."""
         return self.fit(X).predict(X)
 
@@ -130,9 +153,13 @@ class TableMap(ClusterMixin, Model):
 
         The columns are its `node`, that node's `row` and `column`, its `cluster`, its `distance`
         to the node, whether it is an `anomaly`, and `cause`: the column that adds most to the
-        distance.
+        distance. A row with no value has no distance, and the map's most ordinary node.
         """
-        table = as_table(X)
+        if is_dask(table := self._opened(X)):
+            frozen = copy(self)
+            return table.map_partitions(
+                frozen._annotate_partition, meta=frozen._annotate_partition(table._meta)
+            )
         return self._annotate(self._read(table)).set_axis(table.index)
 
     def counts(
@@ -163,12 +190,13 @@ class TableMap(ClusterMixin, Model):
 
     def drift(self, X: Any) -> Drift:
         """Test whether the rows of `X` differ from the training rows, and say where and in what."""
-        plain = self._read(X)
-        found, names = (
+        plain, table = self._read(X), as_table(X)
+        found, watched = (
             self._annotate(plain),
-            [column.name for _, column, _ in self._encoding.mapped],
+            [column.name for _, column in self._encoding.watched],
         )
-        columns = dict(zip(names, zip(self._answers, self._ask(plain), strict=True), strict=True))
+        answered = zip(watched, self._answers, self._ask(plain), strict=True)
+        columns = {name: (old, new) for name, old, new in answered if name in table}
         new = found.node.to_numpy(), found.distance.to_numpy()
         return compare_rows(
             columns, self._summary.counts, self._held_out, *new, self.som_._lattice()
@@ -235,9 +263,8 @@ class TableMap(ClusterMixin, Model):
     def _survey(self, X: Any) -> tuple[pd.DataFrame, Summary]:
         """The annotations of the rows of `X`, and their summary by node."""
         found = self._annotate(plain := self._read(X))
-        return found, Summary.of(
-            self._encoding.columns, plain, found.node.to_numpy(), self.node_clusters_.size
-        )
+        columns = [column.among(plain[:, k]) for k, column in enumerate(self._encoding.columns)]
+        return found, Summary.of(columns, plain, found.node.to_numpy(), self.node_clusters_.size)
 
     def _planes(self) -> dict[Any, Doubles]:
         """The plain value of each mapped column at every prototype."""
@@ -256,18 +283,42 @@ class TableMap(ClusterMixin, Model):
             }
         )
 
-    def _read(self, X: Any) -> Doubles:
+    def _opened(self, X: Any) -> Any:
         check_is_fitted(self)
-        if not hasattr(X, "columns") and np.ndim(X) == 2 and np.shape(X)[1] != self.n_features_in_:
+        table = opened(X)
+        if (
+            not (hasattr(X, "columns") or isinstance(X, dict) or is_dask(table))
+            and table.shape[1] != self.n_features_in_
+        ):
             raise ValueError(
-                f"X has {np.shape(X)[1]} features, but TableMap is expecting {self.n_features_in_} "
+                f"X has {table.shape[1]} features, but TableMap is expecting {self.n_features_in_} "
                 "features as input"
             )
-        return self._encoding.read(as_table(X))
+        return table
+
+    def _read(self, X: Any) -> Doubles:
+        table = as_table(self._opened(X))
+        return self._encoding.read(table)
 
     def _ask(self, plain: Doubles) -> list[Indices]:
-        mapped = zip(self._encoding.mapped, self._marks, strict=True)
-        return [answers(column, plain[:, k], marks) for (k, column, _), marks in mapped]
+        watched = zip(self._encoding.watched, self._marks, strict=True)
+        return [answers(column, plain[:, k], marks) for (k, column), marks in watched]
+
+    def _tally(self, plain: Doubles, nodes: Indices) -> tuple[Any, ...]:
+        """All that the map keeps of some rows, as arrays that add up."""
+        summary = Summary.of(self._encoding.columns, plain, nodes, len(self._clustering.labels))
+        return summary.counts, *summary.tallies, *self._ask(plain)
+
+    def _tally_partition(self, part: pd.DataFrame) -> tuple[Any, ...]:
+        plain = self._read(part) if len(part) else np.empty((0, len(self._encoding.columns)))
+        nodes = place(self.som_, self._encoding.encode(plain)) if len(part) else np.empty(0, int)
+        return self._tally(plain, nodes)
+
+    def _annotate_partition(self, part: pd.DataFrame) -> pd.DataFrame:
+        if len(part):
+            return self.annotate(part)
+        blank = np.full((1, len(self._encoding.columns)), np.nan)
+        return self._annotate(blank)[:0].set_axis(part.index)
 
     def _annotate(self, plain: Doubles) -> pd.DataFrame:
         nodes = place(self.som_, self._encoding.encode(plain))

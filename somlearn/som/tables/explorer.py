@@ -33,14 +33,19 @@ def _colours(count: int) -> list[str]:
     return [to_hex(tuple(1 - alpha * (1 - np.array(rgb)))) for *rgb, alpha in class_colours(count)]
 
 
-def _column(column: Column, tally: Doubles, plane: Doubles | None) -> dict[str, Any]:
+def _column(
+    column: Column, tally: Doubles, counts: Indices, plane: Doubles | None
+) -> dict[str, Any]:
     """What the page shows of a column. The last row of `tally` is the whole table's."""
     typical = column.typical(tally)
     entry: dict[str, Any] = {"name": str(column.name), "text": column.in_words(typical)}
     if isinstance(column, Categories):
-        value, shares = typical, tally / tally.sum(axis=1, keepdims=True).clip(min=1)
-        own = shares.max(axis=1)
-        overall = shares[-1, shares.argmax(axis=1)]
+        value, shares, level = (
+            typical,
+            tally / counts[:, None].clip(min=1),
+            np.nan_to_num(typical).astype(int),
+        )
+        own, overall = shares[np.arange(len(shares)), level], shares[-1, level]
         contrast = column.excess(own, overall, overall) * (own > 0)
         levels = [level[:60] for level in column.in_words(np.arange(tally.shape[1], dtype=float))]
         entry |= {
@@ -145,7 +150,7 @@ def _notes(table: Any, found: pd.DataFrame, n_shown: int, lacks_columns: bool) -
     columns = "The table has too many columns for one page, so only the first are shown."
     limit = (
         f"An anomaly is a row further than {table.threshold_:.2f} from its node, as about "
-        f"{100 * table.false_alarms:g}% of new, ordinary rows are."
+        f"{100 * table._false_alarms:g}% of new, ordinary rows are."
     )
     return {
         "summary": " · ".join(f"{name}: {total:,}" for name, total in totals.items()),
@@ -166,12 +171,13 @@ def page_data(table: Any, rows: pd.DataFrame) -> dict[str, Any]:
         anomalies=np.bincount(found.node[found.anomaly], minlength=lattice.n_nodes),
         apart=table.som_.u_matrix().ravel().round(2),
     )
+    counts = np.array([*by_node.counts, *by_cluster.counts, len(rows)])
     columns, room, planes = [], PROFILES_ROOM, table._planes()
     for column, *tallies in zip(
         by_node.columns[:MOST_COLUMNS], by_node.tallies, by_cluster.tallies, strict=False
     ):
         entry = _column(
-            column, np.vstack([*tallies, tallies[1].sum(axis=0)]), planes.get(column.name)
+            column, np.vstack([*tallies, tallies[1].sum(axis=0)]), counts, planes.get(column.name)
         )
         if (room := room - _size(entry)) > 0:
             columns.append(entry)

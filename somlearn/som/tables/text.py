@@ -8,8 +8,10 @@ __all__ = [
     "AmbiguousError",
     "Spelling",
     "as_dates",
+    "as_durations",
     "as_numbers",
     "as_text",
+    "as_words",
     "is_text",
     "spelling_of",
     "typed",
@@ -24,7 +26,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype, is_object_dtype, is_string_dtype
+from pandas.api.types import is_object_dtype
 
 
 # %% ../../../nbs/som/tables/text.ipynb #707dda6d
@@ -57,24 +59,35 @@ class AmbiguousError(ValueError):
         self.unknown = unknown
 
 
-GAPS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "null", "<NA>", "?"]
+GAPS = ["", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "null", "<NA>", "?"]
 
 
 def is_text(values: pd.Series) -> bool:
     """Whether `values` are text, or objects of any kind."""
-    plain = not isinstance(values.dtype, pd.CategoricalDtype)
-    return plain and bool(is_object_dtype(values) or is_string_dtype(values))
+    plain = not isinstance(values.dtype, pd.CategoricalDtype | pd.PeriodDtype)
+    return plain and values.dtype.kind in "OU"
 
 
-def as_text(values: pd.Series) -> pd.Series:
+def as_words(values: pd.Series) -> pd.Series:
     """`values` as text with no space around it. The usual marks for a gap become missing."""
     texts = values.astype("string[pyarrow]").str.strip()
     return texts.mask(texts.isin(GAPS))
 
 
+def as_text(values: pd.Series) -> pd.Series:
+    """The same for what may be numbers or dates, among which "NA" is not North America."""
+    texts = as_words(values)
+    return texts.mask(texts.isin(["NA"]))
+
+
 # %% ../../../nbs/som/tables/text.ipynb #ed65d8e7
+_CURRENCY = "[$€£¥₹]|USD|EUR|GBP|CHF"
+
+
 def _bare(texts: pd.Series) -> pd.Series:
-    texts = texts.str.replace("[$€£¥₹%'’ \u00a0\u202f]|USD|EUR|GBP|CHF", "", regex=True)
+    texts = texts.str.replace(f"[ \u00a0\u202f]*({_CURRENCY}|%)[ \u00a0]*", "", regex=True)
+    for _ in range(2):  # Each pass takes every other mark.
+        texts = texts.str.replace("([0-9])['’ \u00a0\u202f]([0-9]{3})\\b", r"\1\2", regex=True)
     texts = texts.str.replace("−", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
     return texts.str.replace(r"^(.+)-$", r"-\1", regex=True).str.removeprefix("+")
 
@@ -96,7 +109,7 @@ def as_numbers(values: pd.Series, spelling: Spelling) -> pd.Series:
     texts = as_text(values)
     if spelling.decimal != "," and texts.str.fullmatch(r"-?[0-9]+(\.[0-9]+)?").all():
         return texts.astype("double[pyarrow]").astype(float)  # The usual case, read quickly.
-    bare = _bare(texts.str.removesuffix(spelling.unit) if spelling.unit else texts)
+    bare = _bare(texts.str.removesuffix(spelling.unit).str.rstrip() if spelling.unit else texts)
     point, comma = _with_mark(bare, "."), _with_mark(bare, ",")
     if is_object_dtype(values):  # What is a number already has no spelling.
         ready = values.map(lambda cell: isinstance(cell, Number) and not isinstance(cell, complex))
@@ -119,7 +132,7 @@ def _day_and_month(texts: pd.Series) -> tuple[pd.Series, pd.Series, pd.Series]:
     """Of the dates with the year last: which have the day first, which the month, which either."""
     parts = texts.str.extract(_YEAR_LAST)
     first, second = parts[0].astype(float), parts[2].astype(float)
-    day_first = (first > 12) | (parts[1] == ".").fillna(False).astype(bool)
+    day_first = first > 12
     month_first = (second > 12) & ~day_first
     return day_first, month_first, first.notna() & (first != second) & ~day_first & ~month_first
 
@@ -135,9 +148,14 @@ def as_dates(values: pd.Series, spelling: Spelling) -> pd.Series:
     year_first = texts.str.fullmatch(_YEAR_FIRST).astype(bool)
     others = texts[~year_first]
     day_first, month_first, either = _day_and_month(others)
-    if spelling.day_first is None and either.any():
-        raise AmbiguousError(others[either], "day_first")
-    day_first |= either & bool(spelling.day_first)
+    undotted = either & ~others.str.match(r"[0-9]+\.").astype(bool)
+    if spelling.day_first is None and undotted.any():
+        raise AmbiguousError(others[undotted], "day_first")
+    day_first |= either & (spelling.day_first is not False)
+    others = others.str.replace(rf"(?i)^({_MONTH})-([0-9]{{2}})$", r"1-\1-\3", regex=True)
+    for century, years in [("20", "[0-2][0-9]"), ("19", "[3-9][0-9]")]:
+        short = rf"^([0-9]+[-/. ]\w+[-/. ])({years})( |,|$)"
+        others = others.str.replace(short, rf"\g<1>{century}\2\3", regex=True)
     dated = others.str.fullmatch(_IN_WORDS, case=False) | others.str.match(_YEAR_LAST)
     dates = pd.Series(pd.NaT, range(len(texts) + 1), "datetime64[us]")  # The last is for gaps.
     for cells, options in [
@@ -151,6 +169,15 @@ def as_dates(values: pd.Series, spelling: Spelling) -> pd.Series:
     return pd.Series(dates.to_numpy()[codes], values.index, name=values.name)
 
 
+def as_durations(values: pd.Series, spelling: Spelling) -> pd.Series:
+    """`values` as durations, and NaT for a cell that is none. A time counts from midnight."""
+    if values.dtype.kind == "m":
+        return values
+    texts = as_text(values).str.replace("^([0-9]+:[0-9]{2})$", r"\1:00", regex=True)
+    clock = texts.str.fullmatch(r"(-?[0-9]+ days?,? \+?)?[0-9]+:[0-9]{2}:[0-9.]+").fillna(False)
+    return pd.to_timedelta(texts.where(clock), errors="coerce")
+
+
 # %% ../../../nbs/som/tables/text.ipynb #32b7cb2c
 def spelling_of(values: pd.Series) -> Spelling:
     """What the cells of a column prove about its spelling."""
@@ -159,15 +186,16 @@ def spelling_of(values: pd.Series) -> Spelling:
     texts = as_text(values).dropna()
     if is_object_dtype(values):
         texts = as_text(values[values.map(lambda cell: isinstance(cell, str))]).dropna()
-    units = texts.head(1000).str.extract(r"^-?[0-9][0-9.,]* ([^0-9\s]{1,8})$")[0].dropna()
+    units = texts.head(1000).str.extract(r"^-?[0-9][0-9.,]* ?([^0-9\s.,-]{1,8})$")[0].dropna()
     unit = (
         units.iloc[0] if units.nunique() == 1 and len(units) > len(texts.head(1000)) / 2 else None
     )
     marked = texts[texts.str.contains("[.,]")].head(10_000)
-    bare = _bare(marked.str.removesuffix(unit) if unit else marked)
+    bare = _bare(marked.str.removesuffix(unit).str.rstrip() if unit else marked)
     point, comma = _with_mark(bare, ".").notna(), _with_mark(bare, ",").notna()
-    points, commas = (point & ~comma).sum(), (comma & ~point).sum()
-    dates = texts[texts.str.contains("^[0-9]{1,2}[-/][0-9]{1,2}[-/]")].drop_duplicates()
+    point_only = (point & ~comma) | (point & marked.str.contains("[$£]"))
+    points, commas = point_only.sum(), (comma & ~point).sum()
+    dates = texts[texts.str.contains("^[0-9]{1,2}[-/.][0-9]{1,2}[-/.]")].drop_duplicates()
     days, months, _ = (each.any() for each in _day_and_month(dates))
     return Spelling(
         None if points == commas else "." if points > commas else ",",
@@ -191,19 +219,18 @@ def typed(values: pd.Series, spelling: Spelling) -> pd.Series:
     """A column of text or objects as numbers, dates, durations or truth values, if it is those."""
     if not is_text(values):
         return values
-    if is_object_dtype(values) and infer_dtype(values) == "timedelta":
-        return pd.to_timedelta(values)
     texts = as_text(values)
     present = np.flatnonzero(texts.notna())
     some = present[:: len(present) // 2000 + 1]
     if len(some) and texts.str.fullmatch("true|false", case=False).all():
         return texts.str.lower() == "true"
-    if texts.str.fullmatch("0[0-9]+|[0-9]{16,}").any():
-        return texts
+    currencies = texts.iloc[some].str.extract(f"({_CURRENCY})")[0].nunique()
+    if currencies > 1 or texts.str.fullmatch("0[0-9]+|[0-9]{16,}").any():
+        return values
     reader: Any
-    for reader in (as_numbers, as_dates):
+    for reader in (as_numbers, as_dates, as_durations):
         if _mostly_read(
             texts.iloc[some], reader(values.iloc[some], spelling.or_else(Spelling(".", True)))
         ):
             return reader(values, spelling)
-    return texts
+    return values

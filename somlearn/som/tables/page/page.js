@@ -71,7 +71,7 @@ const cells = map.append("g").selectAll("path").data(nodes).join("path")
   .attr("d", (node) => hexagon(node, node.count ? 1 : 0.7))
   .on("pointerenter", (_, node) => pointAt(nodes.indexOf(node)))
   .on("click", (_, node) => chooseNode(nodes.indexOf(node)));
-map.append("path").attr("class", "borders").attr("d", data.borders.map(line).join(""));
+for (const name of ["halo", "borders"]) map.append("path").attr("class", name).attr("d", data.borders.map(line).join(""));
 const [found, chosen, cursor] = ["found", "chosen", "cursor"].map((name) => map.append("path").attr("class", name));
 
 // A cluster's number stands on its most central node.
