@@ -19,6 +19,7 @@ from somlearn.som.engine.shortcuts import FastSearch, bounds_of, principal_basis
 from somlearn.som.engine.sparse import SparseSearch
 
 TROUBLES = ["none", "ties", "near ties", "far node", "far rows", "units", "rows on nodes", "flat"]
+TROUBLES += ["clusters"]
 
 
 def awkward(seed, n_nodes, n_features, trouble):
@@ -32,6 +33,9 @@ def awkward(seed, n_nodes, n_features, trouble):
         weights = (
             weights[rng.integers(3, size=n_nodes) % n_nodes] + (trouble != "ties") * 1e-9 * weights
         )
+    elif trouble == "clusters":
+        centres = 30 * rng.normal(size=(3, n_features))
+        X, weights = (each + centres[rng.integers(3, size=len(each))] for each in (X, weights))
     elif trouble == "far node":
         weights[0] *= 1e20
     elif trouble == "far rows":
@@ -58,8 +62,8 @@ def test_a_shortcut_changes_no_winner_and_no_distance(
     seed, n_nodes, n_features, rank, scale, offset, trouble
 ):
     X, weights = ((each + offset) * scale for each in awkward(seed, n_nodes, n_features, trouble))
-    search = FastSearch(weights, X[:8], len(X))
-    if not search.fused and search.longest > 1e-6:  # Prune, whether or not it pays.
+    search = FastSearch(weights, X[:8], 10**6)
+    if not search.pivots and search.longest > 1e-6:  # Prune, whether or not it pays.
         search.bounds = bounds_of(search.factors, principal_basis(search.factors[:, :-2], rank))
     np.testing.assert_array_equal(search(X), Search(weights)(X))
 

@@ -136,7 +136,8 @@ def _torchsom(run: Run, X: Table, weights: Table) -> Callable[[], Any]:
     def fit() -> Any:
         som = new()
         if run.radius:
-            som.sigma_decay_fn = _falling(run.radius / 2**0.5)
+            epochs = torch.arange(run.epochs)
+            som.sigma_schedule = _falling(run.radius / 2**0.5)(som.sigma, epochs, run.epochs)
         som.initialize_weights(rows, mode="pca")
         som.fit(rows, verbose=False)
         return som.weights.numpy()
