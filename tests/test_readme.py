@@ -92,11 +92,14 @@ def of_adaptive_soc():
 
 
 def of_speed():
-    runs = read_timings(ROOT / "figures/benchmarks/som.json").query("task == 'batch' and ratio > 0")
-    peers = runs[runs.library != "somlearn"]
-    assert set(peers.sort_values("ratio").groupby("data").library.first()) == {"xpysom"}
-    ratios = peers.ratio[peers.library == "xpysom"]
-    yield f"{ratios.min():.1f} to {ratios.max():.1f} times as fast as XPySom"
+    runs = read_timings(ROOT / "figures/benchmarks/som.json")
+    runs = runs.query("task == 'batch' and radius == 0 and side < 100").set_index("library")
+    faiss, xpysom = runs.loc["faiss"].set_index("data").ratio, runs.ratio["xpysom"]
+    yield f"{xpysom.min():.1f} to {xpysom.max():.1f} times as fast as XPySom"
+    yield (
+        f"{faiss['MNIST']:.1f} times as fast on MNIST, {faiss['embeddings']:.1f} on sentence "
+        f"embeddings, and {faiss['16 features']:.1f} on 16 features"
+    )
 
 
 def test_every_figure_comes_from_the_records():
