@@ -56,7 +56,8 @@ def _start_worker(parent: int) -> None:
 
 def on_this_machine(next_call: NextCall, n_jobs: int | None) -> Generator[Any, None, None]:
     """Make calls in `n_jobs` processes, by default one a core, and yield what they return."""
-    start = {"initializer": _start_worker, "initargs": (os.getpid(),)}
+    # joblib would keep idle workers for five minutes, and a forked caller cannot end before them.
+    start = {"initializer": _start_worker, "initargs": (os.getpid(),), "idle_worker_timeout": 10}
     with parallel_config("loky", max_nbytes=None, inner_max_num_threads=1, **start):
         parallel = Parallel(
             n_jobs or -1, return_as="generator_unordered", batch_size=1, pre_dispatch="n_jobs"

@@ -77,10 +77,8 @@ def map_table(
         )
     for message in dict.fromkeys(str(each.message) for each in caught):
         print(f"somlearn: {message}", file=sys.stderr)
-    text, encoding = (
-        "\n".join([*findings, f"The page is {folder / 'map.html'}"]),
-        sys.stdout.encoding,
-    )
+    text = "\n".join([*findings, f"The page is {folder / 'map.html'}"])
+    encoding = sys.stdout.encoding
     print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 

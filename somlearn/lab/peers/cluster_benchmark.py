@@ -73,10 +73,8 @@ def _on_workers(
 
 def benchmark_cluster(n_rows: int = 50_000_000, n_epochs: int = 3) -> pd.DataFrame:
     """A row for each way to fit, with the largest difference of its weights from the first's."""
-    som, size = (
-        SOM(shape=(SIDE, SIDE), n_epochs=n_epochs, n_jobs=1, random_state=0),
-        n_rows // N_CHUNKS,
-    )
+    som = SOM(shape=(SIDE, SIDE), n_epochs=n_epochs, n_jobs=1, random_state=0)
+    size = n_rows // N_CHUNKS
     with tempfile.TemporaryDirectory() as folder:
         _write_rows(path := Path(folder) / "rows", n_rows)
         X = np.memmap(path, np.float32, "r").reshape(-1, N_FEATURES)

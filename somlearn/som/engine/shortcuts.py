@@ -212,10 +212,8 @@ def _fused(
 ) -> None:
     """Fill `nodes` and `distances`, with a node of -1 where rounding leaves a doubt."""
     load_rows(X, frame, tile)
-    columns, kept = (
-        np.zeros((tile.shape[1] - 2, WIDTH), np.float32),
-        np.empty((3, WIDTH), np.float32),
-    )
+    columns = np.zeros((tile.shape[1] - 2, WIDTH), np.float32)
+    kept = np.empty((3, WIDTH), np.float32)
     pivot_of, squares, errors = np.empty(len(X), np.intp), np.empty(len(X)), np.empty(len(X))
     every_row = np.arange(len(X))
     for start in range(0, len(X), WIDTH):
@@ -226,22 +224,15 @@ def _fused(
             pivot_of[row] = int(kept[2, row - start]) // 2
             squares[row] = kept[0, row - start] + tile[row, -1] + 2 * errors[row]
     for pivot in range(len(pivots.order)):
-        own, order, factors = (
-            np.flatnonzero(pivot_of == pivot),
-            pivots.order[pivot],
-            pivots.factors[pivot],
-        )
+        own = np.flatnonzero(pivot_of == pivot)
+        order, reach, factors = pivots.order[pivot], pivots.reach[pivot], pivots.factors[pivot]
         for start in range(0, len(own), WIDTH):
             rows, furthest = own[start : start + WIDTH], 0.0
             for row in rows:
                 furthest = max(furthest, squares[row])
             _side_by_side(tile, rows, columns)
-            _best_pair(
-                columns,
-                factors,
-                np.searchsorted(pivots.reach[pivot], 2.001 * np.sqrt(furthest), "right"),
-                kept,
-            )
+            count = np.searchsorted(reach, 2.001 * np.sqrt(furthest), "right")
+            _best_pair(columns, factors, count, kept)
             for i, row in enumerate(rows):
                 place, doubt = int(kept[2, i]), 2 * errors[row]
                 own_row, a, b = np.uint64(row), np.uint64(place), np.uint64(place + 1)
@@ -279,10 +270,8 @@ class FastSearch(Search):
 
     def _costs(self, sample: NDArray[Any], basis: Singles) -> Doubles:
         """The multiplications that a row needs at each rank, and at rank 0 for the plain search."""
-        (n_nodes, depth), tile = (
-            self.factors.shape,
-            np.empty((len(sample), self.factors.shape[1]), np.float32),
-        )
+        n_nodes, depth = self.factors.shape
+        tile = np.empty((len(sample), depth), np.float32)
         load_rows(sample, self.frame, tile)
         some = self.factors[:: n_nodes // 1600 + 1]
         best = (tile @ self.factors.T).min(axis=1, keepdims=True)
@@ -295,9 +284,8 @@ class FastSearch(Search):
                 for whole, head in [(tile[:, -1], h), (some[:, -2], g)]
             )
             lower = tile[:, -1:] + 2 * (h @ g.T - s[:, None] * t) + some[:, -2]
-            costs[rank] = (rank + 3) * (n_nodes + depth) + 5 * depth * n_nodes * np.mean(
-                lower <= best
-            )
+            n_scored = n_nodes * np.mean(lower <= best)
+            costs[rank] = (rank + 3) * (n_nodes + depth) + 5 * depth * n_scored
         return costs
 
     def __call__(self, block: NDArray[Any], ranks: int = 1) -> tuple[Indices, Doubles]:

@@ -63,10 +63,8 @@ def train_and_hold_out(
     verbose: bool = False,
 ) -> tuple[SOM, HeldOut]:
     """A map of the rows, which are given in both forms, and how far new rows lie from it."""
-    seed, order = (
-        int(rng.integers(2**31)),
-        rng.permutation(np.flatnonzero(~np.isnan(X).all(axis=1))),
-    )
+    seed = int(rng.integers(2**31))
+    order = rng.permutation(np.flatnonzero(~np.isnan(X).all(axis=1)))
 
     def without(held: Indices, verbose: bool = False) -> tuple[SOM, Indices, Doubles]:
         som = train(np.delete(X, held, axis=0), shape, seed, verbose)

@@ -37,10 +37,8 @@ def fences(values: Doubles) -> tuple[float, float]:
     """The limits of the ordinary `values`, which have no gaps."""
     # If nearly all the values are the same, such as zero, the others say what is ordinary.
     for among in (values, np.unique(values)):
-        low, high = (
-            np.quantile(among, 0.05, method="higher"),
-            np.quantile(among, 0.95, method="lower"),
-        )
+        low = np.quantile(among, 0.05, method="higher")
+        high = np.quantile(among, 0.95, method="lower")
         if low < high:
             return float(low - 3 * (high - low)), float(high + 3 * (high - low))
     return float(values.min()), float(values.max())

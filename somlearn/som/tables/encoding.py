@@ -88,10 +88,8 @@ def _identifies(values: pd.Series, n_distinct: int) -> str | None:
     if values.dtype.kind not in "iuf" or (values.astype(float) % 1).any():
         return None
     words = re.sub("([a-z])([A-Z])", r"\1 \2", str(values.name)).lower()
-    unique, dense = (
-        n_distinct == len(values),
-        int(values.max()) - int(values.min()) < 1.1 * n_distinct,
-    )
+    unique = n_distinct == len(values)
+    dense = int(values.max()) - int(values.min()) < 1.1 * n_distinct
     surely = re.search(r"(^|[^a-z])(id|key|sku)\W*$|^id[_ ]|^index$|^unnamed: 0$", words)
     perhaps = re.search(r"(^|[^a-z])(no|nr|number|#)\W*$", words)
     evenly = dense and values.value_counts().max() <= 5

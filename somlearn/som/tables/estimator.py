@@ -104,10 +104,8 @@ class TableMap(ClusterMixin, Model):
         coordinates = encoding.encode(plain)
         shape = choose_shape(coordinates, rng) if _is_auto(self.shape) else tuple(self.shape)
         som, held_out = train_and_hold_out(encoding, plain, coordinates, shape, rng, self.verbose)
-        nodes, count = (
-            place(som, coordinates),
-            None if _is_auto(self.n_clusters) else self.n_clusters,
-        )
+        nodes = place(som, coordinates)
+        count = None if _is_auto(self.n_clusters) else self.n_clusters
         clustering = cluster(coordinates, nodes, som._prototypes(), encoding.grain, count, rng)
         with all_or_nothing(self):
             self.som_, self.threshold_ = som, held_out.limit(self.false_alarms)
@@ -177,10 +175,8 @@ class TableMap(ClusterMixin, Model):
             groups = table.groupby(by, dropna=False, observed=True)
         except KeyError as error:
             raise ValueError(f"The table has no column {error} to count by") from None
-        found, width = (
-            self.annotate(table)[per],
-            self.n_clusters_ if per == "cluster" else self.node_clusters_.size,
-        )
+        found = self.annotate(table)[per]
+        width = self.n_clusters_ if per == "cluster" else self.node_clusters_.size
         counts = pd.crosstab(
             groups.ngroup().to_numpy(), found.to_numpy(), normalize=normalize and "index"
         )
@@ -191,10 +187,8 @@ class TableMap(ClusterMixin, Model):
     def drift(self, X: Any) -> Drift:
         """Test whether the rows of `X` differ from the training rows, and say where and in what."""
         plain, table = self._read(X), as_table(X)
-        found, watched = (
-            self._annotate(plain),
-            [column.name for _, column in self._encoding.watched],
-        )
+        found = self._annotate(plain)
+        watched = [column.name for _, column in self._encoding.watched]
         answered = zip(watched, self._answers, self._ask(plain), strict=True)
         columns = {name: (old, new) for name, old, new in answered if name in table}
         new = found.node.to_numpy(), found.distance.to_numpy()

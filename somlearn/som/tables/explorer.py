@@ -40,11 +40,9 @@ def _column(
     typical = column.typical(tally)
     entry: dict[str, Any] = {"name": str(column.name), "text": column.in_words(typical)}
     if isinstance(column, Categories):
-        value, shares, level = (
-            typical,
-            tally / counts[:, None].clip(min=1),
-            np.nan_to_num(typical).astype(int),
-        )
+        value = typical
+        shares = tally / counts[:, None].clip(min=1)
+        level = np.nan_to_num(typical).astype(int)
         own, overall = shares[np.arange(len(shares)), level], shares[-1, level]
         contrast = column.excess(own, overall, overall) * (own > 0)
         levels = [level[:60] for level in column.in_words(np.arange(tally.shape[1], dtype=float))]
