@@ -48,7 +48,7 @@ def as_table(X: Any) -> pd.DataFrame:
         if np.ndim(X) != 2:
             raise ValueError(
                 f"Expected a DataFrame or a 2D array; got a {type(X).__name__} of shape "
-                f"{np.shape(X)}"
+                f"{np.shape(X)}. Reshape your data."
             )
         X = X.to_pandas() if hasattr(X, "to_pandas") else X
     # A name that cannot be saved, such as a date, becomes text.
@@ -56,9 +56,13 @@ def as_table(X: Any) -> pd.DataFrame:
         columns=lambda name: name if isinstance(name, str | Real | tuple) else str(name)
     )
     if table.empty:
+        lacking = "feature" if len(table) else "sample"
         raise ValueError(
-            f"The table is empty: it has {len(table)} rows and {table.shape[1]} columns"
+            f"The table is empty: 0 {lacking}(s) (shape={table.shape}) while a minimum of 1 is "
+            "required."
         )
+    if odd := [name for name, dtype in table.dtypes.items() if dtype.kind == "c"]:
+        raise ValueError(f"Complex data not supported: convert or drop the columns {odd}")
     if table.shape[1] > MOST_COLUMNS:
         raise ValueError(
             f"The table has {table.shape[1]:,} columns, and the limit is {MOST_COLUMNS:,}"
