@@ -63,8 +63,9 @@ def of_subspace_map():
         f"{ours.permuted}% on permuted, {ours.rotated}% on rotated and {ours.split}% on split "
         f"MNIST ({ours.seeds} seeds)"
     )
-    assert (joint["hidden units"], joint.seeds) == (replay["hidden units"], replay.seeds)
-    yield f"only {joint['hidden units']} units ({joint.seeds} seed"
+    assert joint.seeds == replay.seeds
+    yield f"Over {joint.seeds} seeds, a network of {joint['hidden units']} units"
+    yield f"with {replay['hidden units']} units"
     yield f"{replay.name} gets {replay.permuted}, {replay.rotated} and {replay.split}"
     yield f"at once {joint.permuted}, {joint.rotated} and {joint.split}"
 
