@@ -10,8 +10,11 @@ __all__ = [
     "Gaussians",
     "Nodes",
     "absorb",
+    "chosen",
     "class_evidence",
     "empty",
+    "faded_nodes",
+    "fading",
     "gaussians",
     "joined",
     "merge_nodes",
@@ -44,7 +47,7 @@ class Nodes(NamedTuple):
     """A row for each node."""
 
     label: NDArray[np.int64]
-    size: NDArray[np.int64]  # the rows that it has won
+    size: NDArray[np.float64]  # the rows that it has won, less what has faded
     mean: Singles
     scatter: Singles  # packed
 
@@ -73,12 +76,17 @@ def unpacked(triangles: NDArray[Any]) -> NDArray[Any]:
 def empty(labels: NDArray[np.int64], rank: int) -> Nodes:
     """A node without rows for each label, in `rank` dimensions."""
     mean, scatter = (np.zeros((len(labels), n), np.float32) for n in (rank, rank * (rank + 1) // 2))
-    return Nodes(labels, np.zeros_like(labels), mean, scatter)
+    return Nodes(labels, np.zeros(len(labels)), mean, scatter)
 
 
 def joined(groups: Iterable[Nodes]) -> Nodes:
     """A copy of several groups of nodes, as one."""
     return Nodes(*map(np.concatenate, zip(*groups, strict=True)))
+
+
+def chosen(nodes: Nodes, which: NDArray[Any]) -> Nodes:
+    """A copy of the nodes that the indices or the mask `which` choose."""
+    return Nodes._make(each[which] for each in nodes)
 
 
 def node_numbers(rank: int) -> int:
@@ -128,7 +136,7 @@ def absorb(nodes: Nodes, Z: Singles, labels: NDArray[np.int64]) -> None:
 # %% ../../../nbs/continual/subspace/nodes.ipynb #e2cc0913
 def split_nodes(nodes: Nodes, which: NDArray[np.intp]) -> Nodes:
     """A copy of `nodes`, with each of `which` cut in two."""
-    after = joined([nodes, Nodes._make(each[which] for each in nodes)])
+    after = joined([nodes, chosen(nodes, which)])
     for new, old in enumerate(which, start=len(nodes.label)):
         n, scatter, last = nodes.size[old], unpacked(nodes.scatter[old]), nodes.mean.shape[1] - 1
         (extent,), axis = eigh(scatter, subset_by_index=[last, last])
@@ -160,11 +168,27 @@ def merge_nodes(nodes: Nodes, a: NDArray[np.intp], b: NDArray[np.intp]) -> Nodes
     share = (nodes.size[b] / size)[:, None]
     between = nodes.size[a, None] * share * packed(d[:, :, None] * d[:, None])
     rest = np.setdiff1d(np.arange(len(nodes.label)), b)
-    after, at = Nodes._make(each[rest] for each in nodes), np.searchsorted(rest, a)
+    after, at = chosen(nodes, rest), np.searchsorted(rest, a)
     after.size[at] = size
     after.mean[at] += share * d
     after.scatter[at] += nodes.scatter[b] + between
     return after
+
+
+# %% ../../../nbs/continual/subspace/nodes.ipynb #10cfc0ac
+def fading(sizes: NDArray[np.float64], factor: float) -> NDArray[np.float64]:
+    """The `factor` for each of `sizes`, raised where it would leave less than one row."""
+    return np.maximum(factor, 1 / sizes)
+
+
+def faded_nodes(nodes: Nodes, factor: float) -> Nodes:
+    """A copy of `nodes`, in which each row counts `factor` times as much."""
+    largest = np.zeros(nodes.label.max() + 1)
+    np.maximum.at(largest, nodes.label, nodes.size)
+    nodes = chosen(nodes, (factor * nodes.size > 1) | (nodes.size == largest[nodes.label]))
+    factors = fading(nodes.size, factor)
+    scatter = factors[:, None].astype(np.float32) * nodes.scatter
+    return nodes._replace(size=factors * nodes.size, scatter=scatter)
 
 
 # %% ../../../nbs/continual/subspace/nodes.ipynb #6abbefb8

@@ -1,0 +1,1 @@
+"""The real data sets on which `SubspaceMap` meets its rivals."""
