@@ -70,7 +70,7 @@ class Plan:
     def split_size(self, rank: int, n_rows: float) -> int | None:
         """The count at which a node splits, after `n_rows` in all."""
         if self.node_size == "auto":
-            least = 8 if rank == self.n_features else 1.5 * rank
+            least = 8 if rank == self.n_features else 1.25 * rank
             return int(np.clip(n_rows**0.5 / 4, least, 200))
         return self.node_size
 
@@ -101,16 +101,16 @@ def merged_down(contexts: list[Context], most: int) -> list[Context]:
     """`contexts` with at most `most` nodes in all. The cheapest pairs merge, and a few extra."""
     contexts = list(contexts)
     while (excess := sum(len(context.nodes.label) for context in contexts) - most) > 0:
-        offers = sorted(
-            (cost, i, a, b)
-            for i, context in enumerate(contexts)
-            for a, (b, cost) in enumerate(zip(*partners(context.nodes), strict=True))
-            if cost < np.inf
-        )
+        found = [partners(context.nodes) for context in contexts]
+        partner, cost = map(np.concatenate, zip(*found, strict=True))
+        owner = np.repeat(np.arange(len(found)), [len(each) for each, _ in found])
+        node = np.concatenate([np.arange(len(each)) for each, _ in found])
+        cheapest = cost.argsort(kind="stable")[: 2 * excess + most // 32]  # most pairs come twice
         taken: dict[int, list[int]] = {}
-        for _, i, a, b in offers[: 2 * excess + most // 32]:  # a pair mostly comes up twice
-            if not {a, b} & set(taken.setdefault(i, [])):
-                taken[i] += [a, b]
+        for offer in cheapest[cost[cheapest] < np.inf]:
+            pair = [node[offer], partner[offer]]
+            if not set(pair) & set(taken.setdefault(owner[offer], [])):
+                taken[owner[offer]] += pair
         for i, pairs in taken.items():
             nodes = merge_nodes(contexts[i].nodes, np.array(pairs[::2]), np.array(pairs[1::2]))
             contexts[i] = replace(contexts[i], nodes=nodes)

@@ -25,8 +25,8 @@ from scipy.special import logsumexp, softmax
 
 # %% ../../../nbs/continual/subspace/calibration.ipynb #b3662d2c
 TEMPERATURES = 2 ** np.arange(-1, 6.5, 0.5)
-MIXES = np.array([0, 0.1, 0.3, 0.6, 0.9, 0.99])
-MEMORY = 0.9  # the share of the losses that outlasts a test
+MIXES = np.array([0, 0.3, 0.6, 0.9, 0.99])
+MEMORY = 0.95  # the share of the losses that outlasts a test
 LEAST_PROBABILITY = 1e-4  # so that one wrong label cannot decide
 
 

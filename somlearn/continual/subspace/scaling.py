@@ -60,10 +60,12 @@ WILD, FEWEST_TO_JUDGE = 8.0, 8
 def wild_rows(scaling: Scaling | None, X: NDArray[Any]) -> NDArray[np.intp]:
     """The few rows of `X` that lie far outside the others, and outside all that `scaling` holds."""
     n_extreme = 1 + len(X) // 100
-    low, high = (scaling.low, scaling.high) if scaling else (X.max(axis=0), X.min(axis=0))
-    low, high = low.astype(np.float64), high.astype(np.float64)
+    lowest, highest = X.min(axis=0), X.max(axis=0)
+    low, high = np.array((scaling.low, scaling.high) if scaling else (highest, lowest), np.float64)
+    new = np.flatnonzero((lowest < low) | (highest > high))
+    if not len(new):
+        return new
     usual = scaling.origin if scaling else np.median(X, axis=0)
-    new = np.flatnonzero((X.min(axis=0) < low) | (X.max(axis=0) > high))
     if len(X) >= FEWEST_TO_JUDGE:
         least, most = np.sort(X[:, new], axis=0)[[n_extreme, -1 - n_extreme]]
         if scaling:

@@ -51,6 +51,11 @@ class Summary:
         """The rows that it stands for."""
         return float(sum(context.nodes.size.sum() for context in self.contexts))
 
+    def class_sizes(self, n_classes: int) -> NDArray[np.float64]:
+        """The rows of each class."""
+        each = [np.bincount(c.nodes.label, c.nodes.size, n_classes) for c in self.contexts]
+        return np.asarray(np.sum(each, axis=0))
+
     def numbers(self, plan: Plan) -> int:
         """The numbers that it stores."""
         n_nodes = sum(len(context.nodes.label) for context in self.contexts)
