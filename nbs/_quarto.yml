@@ -59,6 +59,7 @@ website:
           - { section: TableMap's parts, contents: som/tables/*.ipynb }
           - { section: Plots of maps, contents: som/plotting/*.ipynb }
           - { section: Data and evaluation, contents: continual/data/*.ipynb }
+          - { section: The parts of compare, contents: continual/comparison/*.ipynb }
           - { section: The networks, contents: continual/learners/*.ipynb }
           - { section: Their fast steps, contents: continual/fast/*.ipynb }
           - { section: SubspaceMap's parts, contents: continual/subspace/*.ipynb }

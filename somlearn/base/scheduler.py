@@ -8,9 +8,11 @@ __all__ = [
     "CHECKPOINT_SECONDS",
     "KEPT",
     "NextCall",
+    "Outcomes",
     "compute",
+    "in_this_process",
+    "in_workers",
     "on_cluster",
-    "on_this_machine",
 ]
 
 # %% ../../nbs/base/scheduler.ipynb #f47bf3b4
@@ -18,8 +20,10 @@ import os
 import signal
 import threading
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Generator, Sequence
+from concurrent import futures
 from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import closing, suppress
 from functools import partial
@@ -27,7 +31,9 @@ from importlib.metadata import version
 from typing import Any
 
 import psutil
-from joblib import Parallel, delayed, parallel_config
+from joblib import cpu_count
+from joblib.externals.loky import ProcessPoolExecutor
+from joblib.parallel import ParallelBackendBase
 from tqdm import tqdm
 
 import somlearn
@@ -36,7 +42,8 @@ from .jobs import Job, work_on
 from .records import Records
 
 # %% ../../nbs/base/scheduler.ipynb #2ccfdb52
-NextCall = Callable[[], Callable[[], Any] | None]  # it gives None while no job is waiting
+NextCall = Callable[[], tuple[str, Callable[[], Any]] | None]  # None while no job is waiting
+Outcomes = Generator[tuple[str, Any], None, None]  # a job's name, and its call's value or error
 KEPT = "Finished work is kept, and the same command goes on from it."
 AFTER_A_DEATH = f"Is there enough memory? {KEPT}"
 
@@ -54,18 +61,41 @@ def _start_worker(parent: int) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def on_this_machine(next_call: NextCall, n_jobs: int | None) -> Generator[Any, None, None]:
-    """Make calls in `n_jobs` processes, by default one a core, and yield what they return."""
-    # joblib would keep idle workers for five minutes, and a forked caller cannot end before them.
-    start = {"initializer": _start_worker, "initargs": (os.getpid(),), "idle_worker_timeout": 10}
-    with parallel_config("loky", max_nbytes=None, inner_max_num_threads=1, **start):
-        parallel = Parallel(
-            n_jobs or -1, return_as="generator_unordered", batch_size=1, pre_dispatch="n_jobs"
-        )
+def _new_worker() -> Any:
+    one_thread = dict.fromkeys(ParallelBackendBase.MAX_NUM_THREADS_VARS, "1")
+    return ProcessPoolExecutor(
+        1, initializer=_start_worker, initargs=(os.getpid(),), env=one_thread
+    )
+
+
+def in_workers(next_call: NextCall, n_jobs: int | None) -> Outcomes:
+    """Make calls in `n_jobs` new processes, by default one a core."""
+    idle: list[Any] = []
+    running: dict[futures.Future[Any], tuple[str, Any]] = {}
     try:
-        yield from parallel(delayed(call)() for call in iter(next_call, None))
-    except BrokenExecutor:
-        raise RuntimeError(f"A worker process died. {AFTER_A_DEATH}") from None
+        while True:
+            while len(running) < (n_jobs or cpu_count()) and (named := next_call()):
+                worker = idle.pop() if idle else _new_worker()
+                running[worker.submit(named[1])] = named[0], worker
+            if not running:
+                return
+            for future in futures.wait(running, return_when="FIRST_COMPLETED").done:
+                name, worker = running.pop(future)
+                if isinstance(error := future.exception(), BrokenExecutor):
+                    worker.shutdown(kill_workers=True)
+                    error = RuntimeError(f"A worker process died. {AFTER_A_DEATH}")
+                else:
+                    idle.append(worker)
+                yield name, error or future.result()
+    finally:
+        for worker in [*idle, *(worker for _, worker in running.values())]:
+            worker.shutdown(kill_workers=True)
+
+
+def in_this_process(next_call: NextCall, n_jobs: int | None) -> Outcomes:
+    """Make calls one after another, here."""
+    for name, call in iter(next_call, None):
+        yield name, call()
 
 
 # %% ../../nbs/base/scheduler.ipynb #e50d9266
@@ -78,8 +108,8 @@ def _check_workers(client: Any, address: str) -> None:
         raise ValueError(f"Every Dask worker needs somlearn {somlearn.__version__} installed")
 
 
-def on_cluster(next_call: NextCall, n_jobs: int | None, address: str) -> Generator[Any, None, None]:
-    """Make calls on Dask's workers, `n_jobs` at a time or one a thread, and yield their values."""
+def on_cluster(next_call: NextCall, n_jobs: int | None, address: str) -> Outcomes:
+    """Make calls on Dask's workers, `n_jobs` at a time or one a thread."""
     try:
         from distributed import Client, KilledWorker, wait
     except ImportError:
@@ -88,21 +118,22 @@ def on_cluster(next_call: NextCall, n_jobs: int | None, address: str) -> Generat
         _check_workers(client, address)
         # The data is sent with each call on purpose: data left on a worker is lost with it.
         warnings.filterwarnings("ignore", "Sending large graph")
-        running: set[Any] = set()
+        running: dict[Any, str] = {}
         try:
             while True:
                 at_a_time = n_jobs or sum(client.nthreads().values()) or 1
-                while len(running) < at_a_time and (call := next_call()):
-                    running.add(client.submit(call, pure=False))
+                while len(running) < at_a_time and (named := next_call()):
+                    running[client.submit(named[1], pure=False)] = named[0]
                 if not running:
                     return
                 with client.as_current(), suppress(TimeoutError):  # to look for new workers
-                    wait(running, timeout=2, return_when="FIRST_COMPLETED")
+                    wait(list(running), timeout=2, return_when="FIRST_COMPLETED")
                 for future in [each for each in running if each.done()]:
-                    running.remove(future)
-                    yield future.result()
-        except KilledWorker:
-            raise RuntimeError(f"Dask's workers died on the same run. {AFTER_A_DEATH}") from None
+                    try:
+                        value = future.result()
+                    except KilledWorker:
+                        value = RuntimeError(f"Dask's workers died on one run. {AFTER_A_DEATH}")
+                    yield running.pop(future), value
         except CancelledError:
             raise OSError(f"Lost the Dask scheduler at {address}. {KEPT}") from None
 
@@ -111,8 +142,16 @@ def on_cluster(next_call: NextCall, n_jobs: int | None, address: str) -> Generat
 CHECKPOINT_SECONDS = 60.0
 
 
-def _work_on(job: Job, checkpoint: dict[str, Any] | None, seconds: float) -> tuple[str, Any]:
-    return job.name, work_on(job, checkpoint, seconds)
+def _or_traceback(call: Callable[[], Any]) -> Any:
+    # The error travels as text, since its class may be unknown to the parent.
+    try:
+        return call()
+    except (Exception, SystemExit) as error:
+        return {"error": _described(error)}
+
+
+def _described(error: BaseException) -> tuple[str, str]:
+    return f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error))
 
 
 def compute(
@@ -122,37 +161,56 @@ def compute(
     n_jobs: int | None = None,
     scheduler: str | None = None,
     progress: bool = True,
-) -> None:
-    """Compute `jobs` into `records`, each from its checkpoint if it has one."""
+    keep_going: bool = False,
+) -> dict[str, tuple[str, str]]:
+    """Compute `jobs` into `records`, each from its checkpoint if it has one.
+
+    With `keep_going`, return the message and the traceback of each job that failed, by its name.
+    """
     named = {job.name: job for job in jobs}
     waiting = sorted(named.values(), key=lambda job: job.cost)
     left, n_finished = {job.name: job.cost for job in waiting}, 0
+    errors: dict[str, tuple[str, str]] = {}
+    if not waiting:
+        return errors
 
-    def next_call() -> Callable[[], Any] | None:
+    def next_call() -> tuple[str, Callable[[], Any]] | None:
         if not waiting:
             return None
         job = waiting.pop()
-        return partial(_work_on, job, records.read_checkpoint(job), CHECKPOINT_SECONDS)
+        call = partial(work_on, job, records.read_checkpoint(job), CHECKPOINT_SECONDS)
+        return job.name, partial(_or_traceback, call) if keep_going else call
 
-    workers = partial(on_cluster, address=scheduler) if scheduler else on_this_machine
-    with tqdm(
+    if scheduler:
+        outcomes = on_cluster(next_call, n_jobs, scheduler)
+    else:
+        alone = (n_jobs or cpu_count()) == 1 and not keep_going
+        outcomes = (in_this_process if alone else in_workers)(next_call, n_jobs)
+    bar = tqdm(
         desc=f"0 of {len(named)} runs",
         total=sum(left.values()) * (1 + 1e-9),
         bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}, about {remaining} left",
         smoothing=0,
-        disable=not (progress and named),
-    ) as bar:
-        while waiting:  # again, if a job came back unfinished after the last call went out
-            with closing(workers(next_call, n_jobs)) as outcomes:
-                for name, outcome in outcomes:
-                    job = named[name]
-                    if "results" in outcome:
-                        records.write(job, outcome)
-                        n_finished += 1
-                    else:
-                        records.write_checkpoint(job, outcome)
-                        waiting.append(job)
-                    now_left = job.cost * (1 - outcome.get("done", 1))
-                    bar.set_description_str(f"{n_finished} of {len(named)} runs", refresh=False)
-                    bar.update(left[name] - now_left)
-                    left[name] = now_left
+        disable=not progress,
+    )
+    with bar, closing(outcomes):
+        for name, outcome in outcomes:
+            job = named[name]
+            if isinstance(outcome, BaseException):
+                if not keep_going:
+                    raise outcome
+                outcome = {"error": _described(outcome)}
+            if "error" in outcome:
+                errors[name] = outcome["error"]
+            elif "results" in outcome:
+                records.write(job, outcome)
+                n_finished += 1
+            else:
+                records.write_checkpoint(job, outcome)
+                waiting.append(job)
+            now_left = job.cost * (1 - outcome.get("done", 1))
+            failed = f", {len(errors)} failed" if errors else ""
+            bar.set_description_str(f"{n_finished} of {len(named)} runs{failed}", refresh=False)
+            bar.update(left[name] - now_left)
+            left[name] = now_left
+    return errors

@@ -1,3 +1,4 @@
+from .comparison.comparing import compare as compare
 from .data.digits import permuted as permuted
 from .data.digits import rotated as rotated
 from .data.digits import split as split

@@ -18,13 +18,13 @@ import somlearn
 
 
 # %% ../../nbs/lab/cli.ipynb #cdee9a6a
-def reproduce(experiments: list[str], recompute: bool, **options: Any) -> None:
+def reproduce(experiments: list[str], recompute: bool, format: str | None, **options: Any) -> None:
     """Compute the records that are missing, then run the experiments' notebooks."""
+    from somlearn.base.records import shipped
     from somlearn.lab.reproduction import Reproduction
     from somlearn.lab.running.notebooks import run_notebook
-    from somlearn.lab.settings import shipped
 
-    reproduction = Reproduction(**options)
+    reproduction = Reproduction(**options, format=format)
     experiments = list(dict.fromkeys(experiments or ["somlp", "soc"]))
     runs = reproduction.runs(experiments)
     if options["settings"] and not any(map(reproduction.is_changed, experiments)):
@@ -42,7 +42,8 @@ def reproduce(experiments: list[str], recompute: bool, **options: Any) -> None:
     parameters = options | paths | {"out": str(reproduction.out)}
     for name in experiments:
         source = shipped(f"nbs/experiments/{name}.ipynb")
-        run_notebook(source, reproduction.out / "notebooks" / source.name, parameters)
+        target = reproduction.out / "notebooks" / source.name
+        run_notebook(source, target, parameters, variables={"SOMLEARN_FORMAT": reproduction.format})
     print(f"The report is {reproduction.out / 'README.md'}")
 
 
@@ -189,6 +190,7 @@ def parser() -> argparse.ArgumentParser:
     option("--jobs", type=int, metavar="N", help="runs at a time (default: one a core)")
     option("--device", default="cpu", help="cpu (the default), cuda, or auto: CUDA if there is one")
     option("--scheduler", metavar="ADDRESS", help="send the runs to this Dask scheduler")
+    option("--format", help="png (the default); pdf or svg adds vector figures and LaTeX tables")
     option("--recompute", action="store_true", help="compute even the runs that have records")
 
     command = commands.add_parser(

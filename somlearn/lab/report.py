@@ -5,11 +5,13 @@
 # %% auto #0
 __all__ = [
     "FINDINGS",
+    "FORMATS",
     "HEADERS",
     "JUDGING",
     "ORDER",
     "REPORT",
     "Report",
+    "as_file",
     "claims_table",
     "markdown",
     "named",
@@ -23,6 +25,7 @@ __all__ = [
 # %% ../../nbs/lab/report.ipynb #6d285d09
 import io
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
@@ -34,6 +37,7 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from ..base.files import write_atomically
+from ..base.latex import tabular
 from .claims import Claim
 from .outputs import preview
 
@@ -140,11 +144,27 @@ def show(text: str) -> None:
 
 
 # %% ../../nbs/lab/report.ipynb #1e4fb462
+# With no dates and no random names, a figure's bytes stay the same. Publishers refuse Type 3 fonts.
+FORMATS: dict[str, dict[str, None]] = {
+    "png": {"Software": None},
+    "pdf": {"CreationDate": None},
+    "svg": {"Date": None},
+}
+
+
+def as_file(figure: Figure, format: str) -> bytes:
+    """The content of a file of `figure`, in one of `FORMATS`."""
+    file, dpi = io.BytesIO(), 110 if format == "png" else 300
+    with plt.rc_context({"svg.hashsalt": "somlearn", "pdf.fonttype": 42}):
+        figure.savefig(file, format=format, dpi=dpi, bbox_inches="tight", metadata=FORMATS[format])
+    return file.getvalue()
+
+
 class Report:
     """One experiment's part of the report in the folder `out`."""
 
-    def __init__(self, out: Path, name: str, title: str, note: str) -> None:
-        self.out, self.name = out, name
+    def __init__(self, out: Path, name: str, title: str, note: str, format: str = "png") -> None:
+        self.out, self.name, self.note, self.format = out, name, note, format
         self.parts = [f"## {title}"]
         self.claims: list[Claim] = []
         self._listed: list[Claim] = []
@@ -162,8 +182,12 @@ class Report:
     ) -> None:
         """Write `table` to `path`, and add it to the page, or `shown` in its place."""
         self._write_csv(path, table)
-        text = markdown(table if shown is None else shown)
+        shown = table if shown is None else shown
+        text = markdown(shown)
         self.parts += [f"### {title}", text, f"[{path}]({path})"]
+        if self.format != "png":
+            notes = textwrap.wrap(f"{title}. {self.note}".replace("`", ""), 80)
+            self._attach(path, "tex", tabular(shown, notes).encode())
         show(f"**{title}**\n\n{text}")
 
     def figure(self, figure: Figure, path: str, title: str, note: str = "") -> None:
@@ -172,13 +196,12 @@ class Report:
             figure.draw_without_rendering()
             below = figure.get_tightbbox().y0 / figure.get_figheight() - 0.02
             figure.text(0.5, below, note, ha="center", va="top", size="small", style="italic")
-        image = io.BytesIO()
-        figure.savefig(
-            image, format="png", dpi=110, bbox_inches="tight", metadata={"Software": None}
-        )
-        self._write(path, image.getvalue())
+        image = as_file(figure, "png")
+        self._write(path, image)
         self.parts += [f"### {title}", f"![{title}]({path})"]
-        display(preview(figure, image.getvalue(), title), raw=True)  # type: ignore[no-untyped-call]
+        display(preview(figure, image, title), raw=True)  # type: ignore[no-untyped-call]
+        if self.format != "png":
+            self._attach(path, self.format, as_file(figure, self.format))
         plt.close(figure)
 
     def judge(self, claims: list[Claim], *, listed: bool = True) -> None:
@@ -211,6 +234,12 @@ class Report:
                 self._write(name, updated_page(self.out, name, sections).encode())
             if self.claims:
                 self._write_claims(pd.DataFrame(self.claims))
+
+    def _attach(self, path: str, suffix: str, content: bytes) -> None:
+        """Write another form of the file at `path` beside it, and link to that."""
+        other = Path(path).with_suffix(f".{suffix}").as_posix()
+        self._write(other, content)
+        self.parts.append(f"[{other}]({other})")
 
     def _write_claims(self, table: pd.DataFrame) -> None:
         if (self.out / "claims.csv").exists():

@@ -7,6 +7,7 @@ __all__ = ["Reproduction"]
 
 # %% ../../nbs/lab/reproduction.ipynb #ea38e674
 import dataclasses
+import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,14 +17,14 @@ import pandas as pd
 
 from ..base.checks import check_choice, check_number
 from ..base.jobs import Job
-from ..base.records import Record, Records, digest
+from ..base.records import Record, Records, digest, shipped
 from ..base.scheduler import compute
 from ..continual.data.idx import Dataset, mnist
 from ..continual.learners.base import choose_device
-from .report import Report, read_page
+from .report import FORMATS, Report, read_page
 from .running.learners import LEARNERS
 from .running.runs import Run
-from .settings import Pin, Settings, read_settings, shipped
+from .settings import Pin, Settings, read_settings
 from .studies.experiments import EXPERIMENTS
 
 
@@ -40,7 +41,10 @@ class Reproduction:
         jobs: int | None = None,
         device: str = "cpu",
         scheduler: str | None = None,
+        format: str | None = None,
     ) -> None:
+        self.format = os.environ.get("SOMLEARN_FORMAT", "png") if format is None else format
+        check_choice("format", self.format, FORMATS)
         if jobs is not None:
             check_number("jobs", jobs, 1, 1024, integer=True)
         check_choice("device", device, ["auto", "cpu", "cuda"])
@@ -116,7 +120,8 @@ class Reproduction:
     def report(self, experiment: str, title: str, note: str) -> Report:
         """An empty section of the report, which says if the reader's settings changed any run."""
         changed = ", with changed settings" if self.is_changed(experiment) else ""
-        return Report(self.out, experiment, title, f"Profile `{self.profile}`{changed}. {note}")
+        note = f"Profile `{self.profile}`{changed}. {note}"
+        return Report(self.out, experiment, title, note, self.format)
 
     def _compute(self, runs: list[Run], records: Records) -> None:
         images = self._images() if any(run.problem.needs_images for run in runs) else None

@@ -24,6 +24,7 @@ from somlearn.continual import (
     split,
 )
 from somlearn.continual.data.orders import shuffled
+from somlearn.continual.data.result import Result
 
 
 class Spy:
@@ -216,3 +217,62 @@ def test_unlabelled_is_the_start_of_every_task(digits):
 def test_bad_arguments(digits, call, message):
     with pytest.raises(ValueError, match=message):
         call(digits)
+
+
+@pytest.fixture
+def pairs():
+    X, y = load_digits(return_X_y=True)
+    return Stream.from_tasks([(X[y // 2 == i], y[y // 2 == i]) for i in range(5)])
+
+
+def test_transfer_is_that_of_a_plain_loop(digits):
+    stream = rotated(digits, n_tasks=4, samples_per_task=200, random_state=0)
+    plain, full = SGDClassifier(shuffle=False), []
+    for task in stream:
+        plain.partial_fit(*task.train(), classes=range(10))
+        full.append([plain.score(*each.test()) for each in stream])
+    asked = evaluate(SGDClassifier(shuffle=False), stream, forward_transfer=True)
+    unasked = evaluate(SGDClassifier(shuffle=False), stream)
+    assert asked.forward_transfer == pytest.approx(np.diag(full, 1).mean() - 0.1)
+    assert asked.backward_transfer == pytest.approx((full[-1] - np.diag(full))[:-1].mean())
+    assert np.array_equal(asked.accuracy, unasked.accuracy, equal_nan=True)
+    assert np.isnan(unasked.forward_transfer)
+
+
+def test_backward_transfer_counts_from_a_tasks_last_visit():
+    accuracy = np.array([[0.9, np.nan], [0.5, 0.8], [0.7, 0.6], [0.4, 0.9]])
+    assert Result(accuracy, 1, [0, 1, 0, 1]).backward_transfer == pytest.approx(0.4 - 0.7)
+
+
+def test_with_the_task_known_the_choice_is_among_its_classes(pairs):
+    result = evaluate(learner := SGDClassifier(random_state=0), pairs, task_known=True)
+    for i, (X, y) in enumerate(task.test() for task in pairs):
+        chosen = 2 * i + learner.decision_function(X)[:, 2 * i : 2 * i + 2].argmax(axis=1)
+        assert result.accuracy[-1, i] == np.mean(chosen == y)
+    labels = result.plot().get_title(), result.plot_matrix().get_title(), str(result.to_frame())
+    assert all("task known" in each for each in labels) and "task_known=True" in repr(result)
+
+
+def test_with_two_classes_knowing_the_task_changes_nothing(pairs):
+    one = [pairs[4].train()]
+    known, unknown = (
+        evaluate(SGDClassifier(shuffle=False), one, task_known=x) for x in (True, False)
+    )
+    assert known.average_accuracy == unknown.average_accuracy > 0.8
+
+
+def test_a_learner_with_heads_is_told_the_task_only_if_it_is_known():
+    spy, stream = Spy(), numbered([5, 5])
+    spy.predict = lambda X, task=0: np.full(len(X), task)
+    assert [evaluate(spy, stream, task_known=x).average_accuracy for x in (True, False)] == [1, 0.5]
+
+
+def test_a_learner_that_knows_none_of_a_tasks_classes_guesses(pairs):
+    class Growing(Spy):
+        def partial_fit(self, X, y):
+            self.classes_ = np.arange(y.max() + 1)
+
+        def predict_proba(self, X):
+            return np.ones((len(X), len(self.classes_)))
+
+    assert evaluate(Growing(), pairs, task_known=True, forward_transfer=True).forward_transfer == 0

@@ -36,6 +36,7 @@ def test_importing_loads_nothing_heavy_and_registers_the_mazes():
         ("somlpp", "Did you mean 'somlp'"),
         ("--profile smok", "Did you mean 'smoke'"),
         ("--jobs 0", "jobs must be"),
+        ("--format pfd", "Did you mean 'pdf'"),
         ("--device gpu", "Unknown device"),
         ("--settings nowhere.ini", "no settings file"),
         ("--settings README.md", "no section headers"),

@@ -1,5 +1,6 @@
 """The report's pages, the notebooks' kept outputs, and the rates that the settings call best."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -108,3 +109,20 @@ def test_gem_runs_on_every_length_that_the_profile_lists(tmp_path):
     runs = EXPERIMENTS["somlp"](read_settings("paper", tmp_path / "mine.ini"))
     high = [run for run in runs if run.labels["method"] == "GEM-High Mem"]
     assert {5120, 20_000} <= {run.problem.samples_per_task for run in high}
+
+
+@pytest.mark.parametrize(("format", "start"), [("pdf", b"%PDF"), ("svg", b"<?xml")])
+def test_a_vector_format_adds_files_that_the_page_links_to(tmp_path, monkeypatch, format, start):
+    monkeypatch.setenv("SOMLEARN_FORMAT", format)
+    written = []
+    for out in tmp_path / "first", tmp_path / "again":
+        report = Reproduction("smoke", out).report("avalanche", "A title", "Reduced.")
+        report.figure(plt.subplots(figsize=(1, 1))[0], "soc/a.png", "A picture")
+        report.table(pd.DataFrame({"a_b (%)": ["1 ± 2"]}), "soc/b.csv", "A table")
+        report.write()
+        links = re.findall(r"\]\((soc/.*)\)", (out / "README.md").read_text(encoding="utf-8"))
+        written.append({link: (out / link).read_bytes() for link in links})
+    assert written[0] == written[1]
+    assert links == ["soc/a.png", f"soc/a.{format}", "soc/b.csv", "soc/b.tex"]
+    assert written[0][links[1]].startswith(start)
+    assert all(x in written[0]["soc/b.tex"] for x in (rb"a\_b (\%)", rb"$\pm$", b"Reduced"))

@@ -6,6 +6,7 @@
 __all__ = ["NotebookError", "OwnKernel", "run_notebook"]
 
 # %% ../../../nbs/lab/running/notebooks.ipynb #21746cea
+import os
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +29,18 @@ class OwnKernel(AsyncKernelManager):
 
 
 def run_notebook(
-    source: Path, target: Path, parameters: dict[str, Any], progress: bool = True
+    source: Path,
+    target: Path,
+    parameters: dict[str, Any],
+    progress: bool = True,
+    variables: dict[str, str] | None = None,
 ) -> None:
-    """Execute `source` with `parameters`, and keep the executed copy at `target`."""
+    """Execute `source` with `parameters` and environment `variables`, into a copy at `target`."""
+
+    class Kernel(OwnKernel):
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+            await super().start_kernel(**options, env=os.environ | (variables or {}))
+
     target.parent.mkdir(parents=True, exist_ok=True)
     # papermill reads braces in a path as a template.
     paths = [
@@ -41,7 +51,7 @@ def run_notebook(
             *paths,
             parameters=parameters,
             kernel_name="python3",
-            kernel_manager_class=OwnKernel,
+            kernel_manager_class=Kernel,
             # A cell's error comes back through papermill. The kernel would also log a Ctrl-C.
             extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
             progress_bar={"desc": source.name, "unit": "cell"} if progress else False,

@@ -11,13 +11,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-import pandas as pd
 
 from ...continual import SOMLP, Stream, SubspaceMap
 from ...continual.data import digits, orders
 from ...continual.data.evaluation import Evaluation
 from ...continual.data.idx import Dataset, scaled
-from ...continual.data.result import Result
+from ...continual.data.result import Result, with_nan, without_nan
 from ...continual.learners.base import choose_device
 from ...som.lattice import Lattice
 from ...som.quality import u_matrix
@@ -97,8 +96,7 @@ class StreamProblem(Problem):
             "final_batch_mask": 100 * results.get("batch_mask_accuracy", np.nan),
         }
         if "accuracy" in results:
-            ragged = [dict(enumerate(each)) for each in results["accuracy"]]
-            result = Result(100 * pd.DataFrame(ragged).to_numpy())
+            result = Result(100 * with_nan(results["accuracy"]))
             row["final"], row["forgetting"] = result.average_accuracy, result.forgetting
             row["during_learning"] = result.accuracy_during_learning
             if self.order not in ("returning", "joint"):  # there, no task has a single end
@@ -131,41 +129,34 @@ class StreamTraining(Training):
         self.problem = problem
         self.images = images.validation() if problem.split == "validation" else images
         self.stream = problem.tasks(self.images, run.seed)
-        self.evaluation = Evaluation(self.model, self.stream, problem.test_samples)
+        self.evaluation = Evaluation(
+            self.model,
+            self.stream,
+            problem.test_samples,
+            unlabelled=self._unlabelled if problem.pretraining else None,
+        )
 
     @property
     def done(self) -> float:
         """The share of the stream that is learnt."""
-        return float(self.evaluation.position / self.evaluation.ends[-1])
+        return self.evaluation.done
 
     def advance(self) -> None:
-        """Learn one chunk; before the first, pretrain."""
-        pretraining = self.problem.pretraining if self.done == 0 else None
-        if pretraining == "all tasks":
-            self.model.pretrain(self.stream.unlabelled(fraction=0.1))
-        elif pretraining == "plain":
-            self.model.pretrain(scaled(self.images.train_images[: len(self.stream[0])]))
+        """Learn one chunk."""
         self.evaluation.advance()
 
     def state(self) -> dict[str, Any]:
         """What `restore` needs."""
-        evaluation = self.evaluation
-        return {
-            "model": self.model._state(),
-            "position": evaluation.position,
-            "accuracy": evaluation.accuracy,
-        }
+        return self.evaluation.state()
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from `state`."""
-        self.model._restore(state["model"])
-        self.evaluation.position = state["position"]
-        self.evaluation.accuracy = state["accuracy"].copy()
+        self.evaluation.restore(state)
 
     def results(self) -> dict[str, Any]:
         """The accuracy matrix without its NaN, the model's size, and what its map found."""
         results = {
-            "accuracy": [row[~np.isnan(row)].round(5).tolist() for row in self.evaluation.accuracy],
+            "accuracy": without_nan(self.evaluation.accuracy.round(5)),
             "parameters": self.model.n_parameters_,
             "stored": self.model.n_stored_,
         }
@@ -179,6 +170,11 @@ class StreamTraining(Training):
             ]
             results["nodes"] = self.model.n_nodes_
         return results
+
+    def _unlabelled(self) -> Any:
+        if self.problem.pretraining == "all tasks":
+            return self.stream.unlabelled(fraction=0.1)
+        return scaled(self.images.train_images[: len(self.stream[0])])
 
     def _map(self) -> dict[str, Any]:
         prototypes = self.model.prototypes_
