@@ -16,6 +16,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from somlearn.continual.comparison.fingerprints import (
+    fingerprint,
+    hash_of_library,
+    stream_fingerprint,
+)
+
 from ...base.checks import check_number
 from ...base.jobs import Job
 from ...base.records import Records, digest
@@ -23,7 +29,6 @@ from ...base.scheduler import compute
 from ..data.evaluation import as_stream, check_learner, check_sizes
 from ..data.tasks import Stream
 from .copies import Parcel, is_function, recipe
-from .fingerprints import fingerprint, stream_fingerprint
 from .results import Comparison, row_of
 from .table1 import PAPERS_STREAMS, runs_on, shipped_runs
 from .work import ComparedRun, Protocol
@@ -142,9 +147,10 @@ def compare(
 
     Parameters
     ----------
-    learners : a dict from names to learners with `partial_fit` and `predict`. Each run has a copy,
-        whose `random_state` or `seed` is the run's seed. A scikit-learn estimator is cloned, so
-        it starts untrained. To make each run's learner yourself, give a function of the seed.
+    learners : a dict from names to learners with `partial_fit` and `predict`. Each run has a new
+        one with the same settings, whose `random_state` or `seed` is the run's seed. The global
+        generators of Python, NumPy and torch are seeded too. To make each run's learner yourself,
+        such as one that starts from trained weights, give a function of the seed.
     streams : a dict from names to functions of the seed that make a stream, or to streams. All
         of them are held in memory at once.
     seeds : how many, counted from 0, or a list of them.
@@ -152,7 +158,8 @@ def compare(
         a setting, your code or a library that the learner uses has changed. Files that a learner
         reads while it runs are not watched.
     n_jobs : the runs at a time, each on one thread; None or -1 for one a core.
-    scheduler : the address of a Dask scheduler, whose workers then do the runs.
+    scheduler : the address of a Dask scheduler, whose workers then do the runs. Give each of them
+        one thread, or runs will share the global generators.
     progress : whether to show a progress bar.
     table1 : add somlearn's shipped runs of the SOMLP paper's Table 1, for each seed whose stream is
         `permuted(mnist(), random_state=seed)` or `rotated(...)`. They had `test_samples=1000`.
@@ -180,6 +187,7 @@ def compare(
         bool(forward_transfer),
         bool(task_known),
     )
+    hash_of_library.cache_clear()  # Workers import a library as it is now, even after an upgrade.
     parcels = {name: _parcel(name, given, task_known) for name, given in learners.items()}
     made = _streams(streams, _seeds(seeds))
     shipped = _table1_rows(made, learners, task_known) if table1 else []

@@ -14,9 +14,11 @@ import random
 import sys
 import threading
 import uuid
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, lru_cache, partial
+from importlib import import_module
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -24,7 +26,7 @@ import cloudpickle
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from .fingerprints import Fingerprints, fingerprint
+from .fingerprints import Fingerprints
 
 
 # %% ../../../nbs/continual/comparison/copies.ipynb #4ca4c6e1
@@ -75,31 +77,71 @@ def _copied(learner: Any, seed: int) -> Any:
     return learner
 
 
-def _settings_to_construct(learner: Any) -> dict[str, Any] | None:
-    """The arguments that make `learner` again, if they can be told."""
-    kind, names = type(learner), _arguments(type(learner))
+class _Outlines(Fingerprints):
+    """Hashes all but the numbers in arrays. Of a tensor, it takes how often it was written to."""
+
+    def _parts(self, thing: Any) -> list[Any]:
+        if isinstance(thing, np.ndarray):
+            return [thing.shape]
+        if (torch := sys.modules.get("torch")) and isinstance(thing, torch.Tensor):
+            return [tuple(thing.shape), str(thing.dtype), thing.requires_grad, thing._version]
+        return super()._parts(thing)
+
+
+def _is_like(given: Any, first: Any, second: Any) -> bool:
+    """Whether `given` differs from `first` no more than chance makes `second` differ."""
+    for kind in Fingerprints, _Outlines:
+        if kind()(first) == kind()(second):
+            return kind()(given) == kind()(first)
+    return True
+
+
+def _cloned_settings(learner: Any) -> dict[str, Any] | None:
+    """The constructor's arguments, if `learner` follows scikit-learn's rules."""
     with suppress(Exception):
         settings: dict[str, Any] = clone(learner).get_params(deep=False)
-        if settings.keys() >= set(names):
-            return settings
-    if not set(SEED_NAMES) & set(names):
-        return None
-    with suppress(Exception):
-        settings = {x: getattr(learner, x) for x in names if x not in SEED_NAMES}
-        trials = []
-        for number in range(2):
-            settings |= {x: getattr(learner, x, number) for x in names if x in SEED_NAMES}
-            with global_seed(number):
-                trials.append(vars(kind(**copy.deepcopy(settings))))
-        given, first, second = (
-            {name: fingerprint(value) for name, value in each.items()}
-            for each in (vars(learner), *trials)
-        )
-        if given.keys() == first.keys() and all(
-            given[name] == first[name] or first[name] != second[name] for name in given
-        ):
+        if settings.keys() >= set(_arguments(type(learner))):
             return settings
     return None
+
+
+def _guessed_settings(learner: Any) -> tuple[dict[str, Any] | None, list[Any]]:
+    """The arguments that make `learner` again, and what it holds that they would not make.
+
+    The arguments are None if they cannot be told, or if a copy is as good because nothing is drawn.
+    """
+    names, trials = _arguments(type(learner)), []
+    try:
+        settings = {x: getattr(learner, x) for x in names if x not in SEED_NAMES}
+        for number in range(2):
+            seeds = {x: getattr(learner, x, number) for x in names if x in SEED_NAMES}
+            with global_seed(number):
+                trials.append(vars(type(learner)(**copy.deepcopy(settings) | seeds)))
+    except Exception:
+        return None, []
+    given, (first, second) = vars(learner), trials
+    changed = [
+        given.get(x)
+        for x in given | first
+        if not (x in given and x in first and _is_like(given[x], first[x], second.get(x)))
+    ]
+    is_random = seeds or Fingerprints()(first) != Fingerprints()(second)
+    return settings | seeds if is_random and not changed else None, changed
+
+
+def _warn_of_a_copy(learner: Any, changed: list[Any]) -> None:
+    drawn: list[type] = [np.random.Generator, np.random.RandomState, random.Random]
+    if torch := sys.modules.get("torch"):
+        drawn += [torch.nn.Module, torch.Generator]
+    parts = [learner, *getattr(learner, "__dict__", {}).values()]
+    has_learnt = not all(np.isscalar(each) or each is None for each in changed)
+    if has_learnt or any(isinstance(each, tuple(drawn)) for each in parts):
+        name = type(learner).__name__
+        message = (
+            f"Every seed starts from a copy of this {name}, with whatever it has already drawn or "
+            f"learnt. For a new one with each seed, give `lambda seed: {name}(...)`."
+        )
+        warnings.warn(message, stacklevel=5)
 
 
 def is_function(given: Any) -> bool:
@@ -113,8 +155,11 @@ def recipe(given: Any) -> Callable[[int], Any]:
         function: Callable[[int], Any] = given
         return function
     with global_seed(0):  # A constructor may draw from the global generators.
-        settings = _settings_to_construct(given)
+        settings, changed = _cloned_settings(given), list[Any]()
+        if settings is None:
+            settings, changed = _guessed_settings(given)
     if settings is None:
+        _warn_of_a_copy(given, changed)
         return partial(_copied, given)
     unseeded = settings | {name: None for name in SEED_NAMES if name in settings}
     return partial(_constructed, type(given), unseeded)
@@ -161,6 +206,7 @@ class Parcel:
     def __init__(self, make: Callable[[int], Any]) -> None:
         fingerprints = Fingerprints()
         self.fingerprint, self._token = fingerprints(make), uuid.uuid4().hex
+        self._uses_torch = "torch" in fingerprints.libraries
         try:
             self._content = _pickled(make, fingerprints.modules)
         except (TypeError, ValueError, pickle.PicklingError):
@@ -172,4 +218,8 @@ class Parcel:
 
     def __call__(self, seed: int) -> Any:
         # Dask's workers may be threads of this process, where unpickling would rewrite the class.
-        return (_PACKED_HERE.get(self._token) or pickle.loads(self._content))(seed)
+        make = _PACKED_HERE.get(self._token) or pickle.loads(self._content)
+        if self._uses_torch:
+            import_module("torch")  # Its generator can be seeded only once it is loaded.
+        with global_seed(seed, 0):
+            return make(seed)

@@ -94,8 +94,7 @@ class ComparedRun(Evaluation):
     def __init__(
         self, make: Callable[[int], Any], stream: Stream, seed: int, protocol: Protocol
     ) -> None:
-        with global_seed(seed, 0):
-            learner = make(seed)
+        learner = make(seed)
         check_learner(learner, task_known=protocol.task_known)
         share = protocol.pretrain if callable(getattr(learner, "pretrain", None)) else None
         super().__init__(
