@@ -9,6 +9,7 @@ __all__ = ["SEED_NAMES", "Parcel", "global_seed", "is_function", "recipe"]
 import copy
 import inspect
 import io
+import marshal
 import pickle
 import random
 import sys
@@ -19,6 +20,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, lru_cache, partial
 from importlib import import_module
+from types import CodeType
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -170,6 +172,8 @@ class _Pickler(cloudpickle.Pickler):
     """Also sends three common things that cloudpickle cannot."""
 
     def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, CodeType):  # cloudpickle would drop the file's name from tracebacks.
+            return marshal.loads, (marshal.dumps(thing),)
         if isinstance(thing, cached_property):
             return cached_property, (thing.func,), {"attrname": thing.attrname}
         if type(thing) is type(threading.Lock()):

@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter
 
 from ...base.checks import check_choice
 from ...base.drawing import PALETTE, as_written, band
@@ -75,7 +76,9 @@ def draw_memory(ax: Axes, runs: pd.DataFrame, styles: Styles) -> None:
         accuracy = 100 * own.average_accuracy
         point = ax.errorbar(own.stored.mean(), accuracy.mean(), accuracy.std(), **styles[name])
         keys.append((point, _label(name, own)))
-    ax.set_xscale("log" if (runs.stored > 0).all() else "symlog")
+    if 0 < 10 * runs.stored.min() < runs.stored.max():
+        ax.set_xscale("log")
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     _finish(ax, keys, "numbers stored", "average_accuracy")
 
 
