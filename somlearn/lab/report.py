@@ -170,11 +170,14 @@ class Report:
         self._listed: list[Claim] = []
         self._summary: list[str] = []
         self._findings: list[str] = []
+        self._latex: dict[str, tuple[pd.DataFrame, list[str]]] = {}  # tables and their captions
+        self._caption: list[str] = []
         self.text(note)
 
     def text(self, text: str) -> None:
-        """Add a paragraph."""
+        """Add a paragraph. After a table, it also goes under that table in LaTeX."""
         self.parts.append(text)
+        self._caption.append(text)
         show(text)
 
     def table(
@@ -186,8 +189,8 @@ class Report:
         text = markdown(shown)
         self.parts += [f"### {title}", text, f"[{path}]({path})"]
         if self.format != "png":
-            notes = textwrap.wrap(f"{title}. {self.note}".replace("`", ""), 80)
-            self._attach(path, "tex", tabular(shown, notes).encode())
+            self._caption = [f"{title}."]
+            self._latex[self._link(path, "tex")] = shown, self._caption
         show(f"**{title}**\n\n{text}")
 
     def figure(self, figure: Figure, path: str, title: str, note: str = "") -> None:
@@ -201,7 +204,8 @@ class Report:
         self.parts += [f"### {title}", f"![{title}]({path})"]
         display(preview(figure, image, title), raw=True)  # type: ignore[no-untyped-call]
         if self.format != "png":
-            self._attach(path, self.format, as_file(figure, self.format))
+            self._write(self._link(path, self.format), as_file(figure, self.format))
+            self._caption = []
         plt.close(figure)
 
     def judge(self, claims: list[Claim], *, listed: bool = True) -> None:
@@ -228,6 +232,10 @@ class Report:
             REPORT: {f"{self.name}_summary": self._summary, self.name: self.parts + listed},
             FINDINGS: {self.name: self._findings, "verdicts": [JUDGING]},
         }
+        for path, (table, caption) in self._latex.items():
+            text = " ".join([*caption, "Unless stated otherwise:", self.note]).replace("`", "")
+            notes = textwrap.wrap(text, 80, break_on_hyphens=False)
+            self._write(path, tabular(table, notes).encode())
         (self.out / "records/.work").mkdir(parents=True, exist_ok=True)
         with FileLock(self.out / "records/.work/report.lock"):
             for name, sections in pages.items():
@@ -235,11 +243,11 @@ class Report:
             if self.claims:
                 self._write_claims(pd.DataFrame(self.claims))
 
-    def _attach(self, path: str, suffix: str, content: bytes) -> None:
-        """Write another form of the file at `path` beside it, and link to that."""
+    def _link(self, path: str, suffix: str) -> str:
+        """Link to another form of the file at `path`, beside it, and return its path."""
         other = Path(path).with_suffix(f".{suffix}").as_posix()
-        self._write(other, content)
         self.parts.append(f"[{other}]({other})")
+        return other
 
     def _write_claims(self, table: pd.DataFrame) -> None:
         if (self.out / "claims.csv").exists():

@@ -1,5 +1,6 @@
 """`compare`: its runs, its folder, its failures, Table 1, and its tables and plots."""
 
+import importlib
 import os
 import sys
 from dataclasses import replace
@@ -81,6 +82,18 @@ def test_only_what_changed_is_computed_again(computed, tmp_path, monkeypatch):
     assert n_computed(Guess()) == 2
 
 
+def test_a_library_that_is_upgraded_meanwhile_is_seen(computed, tmp_path, monkeypatch):
+    (library := tmp_path / "site-packages/installed_method.py").parent.mkdir()
+    source = "class Mine:\n def partial_fit(s, X, y): ...\n def predict(s, X): return X[:, 0] > "
+    library.write_text(source + "0")
+    monkeypatch.syspath_prepend(library.parent)
+    learners = {"a": importlib.import_module("installed_method").Mine()}
+    for threshold, n_computed in ("0", 1), ("0", 1), ("1", 2):
+        library.write_text(source + threshold)
+        compare(learners, {"a": tasks}, seeds=1, folder=tmp_path)
+        assert len(computed) == n_computed
+
+
 def test_global_generators_are_seeded_and_put_back(computed):
     before = np.random.get_state()[1].copy()  # noqa: NPY002
     first, again = (compare({"a": Guess()}, {"a": tasks(0)}, seeds=3).runs for _ in range(2))
@@ -100,7 +113,7 @@ def test_an_error_or_a_crash_loses_no_other_run_and_is_not_kept(tmp_path):
     runs = results.runs.set_index("learner")
     assert runs.average_accuracy.dropna().index.tolist() == ["fine", "too"]
     assert "worker process died" in runs.error["crash"] and "too large" in runs.error["overflow"]
-    assert "in partial_fit" in results.errors["error", "a", 0]
+    assert "lambda: 1 / 0" in results.errors["error", "a", 0]
     assert len(list(tmp_path.glob("*.json"))) == 2 and "0 (1 failed) & –" in results.to_latex()
     assert len(results.plot().get_legend().get_texts()) == 2
 

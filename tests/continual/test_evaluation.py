@@ -242,6 +242,7 @@ def test_transfer_is_that_of_a_plain_loop(digits):
 def test_backward_transfer_counts_from_a_tasks_last_visit():
     accuracy = np.array([[0.9, np.nan], [0.5, 0.8], [0.7, 0.6], [0.4, 0.9]])
     assert Result(accuracy, 1, [0, 1, 0, 1]).backward_transfer == pytest.approx(0.4 - 0.7)
+    assert np.isnan(Result(accuracy, 1).backward_transfer)
 
 
 def test_with_the_task_known_the_choice_is_among_its_classes(pairs):

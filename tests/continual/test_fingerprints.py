@@ -98,15 +98,23 @@ def test_it_is_the_same_in_another_process_to_which_the_learner_travels():
     code = (
         "import pickle, sys; from somlearn.continual.comparison.copies import *\n"
         f"exec({SOURCE!r}); print(Parcel(recipe(learner)).fingerprint)\n"
-        "del Mine, Base, cached; print(pickle.load(sys.stdin.buffer)(0).predict(None))"
+        "del Mine, Base, cached; parcel, draw = pickle.load(sys.stdin.buffer)\n"
+        "print(parcel(0).predict(None), draw(0))"
     )
-    parcel = Parcel(recipe(learner_in(SOURCE)))
+
+    def draw(seed):
+        import torch  # The other process has not loaded it yet.
+
+        return torch.rand(1).item()
+
+    parcel, draw = Parcel(recipe(learner_in(SOURCE))), Parcel(draw)
     printed = subprocess.check_output(
         [sys.executable, "-c", code],
-        input=pickle.dumps(parcel),
+        input=pickle.dumps((parcel, draw)),
         env=os.environ | {"PYTHONHASHSEED": "5"},
     )
-    assert printed.decode().split() == [parcel.fingerprint, str(parcel(0).predict(None))]
+    here = parcel.fingerprint, parcel(0).predict(None), draw(0)
+    assert printed.decode().split() == [*map(str, here)]
 
 
 @pytest.fixture
@@ -197,6 +205,39 @@ class Wider(MLP):
 def test_a_constructor_that_draws_is_given_the_seed(kind):
     first, again, other = (recipe(kind())(seed).weights for seed in (0, 0, 1))
     assert first == again != other and key(kind()) == key(kind())
+
+
+class Network:
+    def __init__(self, rate=0.1):
+        self.rate, self.layer = rate, torch.nn.Linear(2, 1)
+        self.groups = [{"params": list(self.layer.parameters()), "lr": rate}]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_network_without_a_seed_is_drawn_anew_for_each():
+    first, again, other = (Parcel(recipe(Network()))(seed).layer.bias for seed in (0, 0, 1))
+    assert first == again != other and key(Network()) == key(Network()) != key(Network(0.2))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda learner: learner.layer.load_state_dict(Network().layer.state_dict()),
+        lambda learner: learner.groups[0].update(lr=0.5),
+        lambda learner: delattr(learner, "rate"),
+    ],
+)
+def test_a_network_that_cannot_be_made_again_is_copied_with_a_warning(change):
+    change(learner := Network())
+    with pytest.warns(UserWarning, match="lambda seed: Network"):
+        assert fingerprint(recipe(learner)(3)) == fingerprint(learner)
+
+
+def test_a_learner_that_has_learnt_is_copied_with_a_warning():
+    learner = Halved(0)
+    learner.means = {0: np.ones(2)}
+    with pytest.warns(UserWarning, match="drawn or learnt"):
+        assert recipe(learner)(3).means
 
 
 def test_a_copy_keeps_every_setting():

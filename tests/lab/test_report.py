@@ -119,6 +119,7 @@ def test_a_vector_format_adds_files_that_the_page_links_to(tmp_path, monkeypatch
         report = Reproduction("smoke", out).report("avalanche", "A title", "Reduced.")
         report.figure(plt.subplots(figsize=(1, 1))[0], "soc/a.png", "A picture")
         report.table(pd.DataFrame({"a_b (%)": ["1 ± 2"]}), "soc/b.csv", "A table")
+        report.text("Narrower.")
         report.write()
         links = re.findall(r"\]\((soc/.*)\)", (out / "README.md").read_text(encoding="utf-8"))
         written.append({link: (out / link).read_bytes() for link in links})
@@ -126,3 +127,4 @@ def test_a_vector_format_adds_files_that_the_page_links_to(tmp_path, monkeypatch
     assert links == ["soc/a.png", f"soc/a.{format}", "soc/b.csv", "soc/b.tex"]
     assert written[0][links[1]].startswith(start)
     assert all(x in written[0]["soc/b.tex"] for x in (rb"a\_b (\%)", rb"$\pm$", b"Reduced"))
+    assert b"A table. Narrower." in written[0]["soc/b.tex"]

@@ -57,19 +57,24 @@ def _check_names(what: str, named: Any, may_be_empty: bool = False) -> None:
             check_number(f"A {what}'s name, if it is not text,", name)
 
 
-def _parcel(name: Any, given: Any, task_known: bool) -> Parcel:
-    try:
-        if not is_function(given):
-            check_learner(given, task_known=task_known)
-    except ValueError as error:
-        raise ValueError(f"learners[{name!r}]: {error}") from None
-    try:
-        return Parcel(recipe(given))
-    except Exception as error:
-        raise ValueError(
-            f"learners[{name!r}] cannot be sent to a worker: {error}. Give a function of the seed "
-            "that makes it, and open files and connections in there."
-        ) from error
+def _parcels(learners: Mapping[Any, Any], task_known: bool) -> dict[Any, Parcel]:
+    hash_of_library.cache_clear()  # Workers import a library as it is now, even after an upgrade.
+    parcels = {}
+    for name, given in learners.items():
+        try:
+            if not is_function(given):
+                check_learner(given, task_known=task_known)
+        except ValueError as error:
+            raise ValueError(f"learners[{name!r}]: {error}") from None
+        make = recipe(given)
+        try:
+            parcels[name] = Parcel(make)
+        except Exception as error:
+            raise ValueError(
+                f"learners[{name!r}] cannot be sent to a worker: {error}. Give a function of the "
+                "seed that makes it, and open files and connections in there."
+            ) from error
+    return parcels
 
 
 def _streams(given: Mapping[Any, Any], seeds: list[int]) -> Streams:
@@ -158,8 +163,8 @@ def compare(
         a setting, your code or a library that the learner uses has changed. Files that a learner
         reads while it runs are not watched.
     n_jobs : the runs at a time, each on one thread; None or -1 for one a core.
-    scheduler : the address of a Dask scheduler, whose workers then do the runs. Give each of them
-        one thread, or runs will share the global generators.
+    scheduler : the address of a Dask scheduler, whose workers then do the runs. They need the same
+        libraries as here, but not your own code. Give each one thread, or runs share generators.
     progress : whether to show a progress bar.
     table1 : add somlearn's shipped runs of the SOMLP paper's Table 1, for each seed whose stream is
         `permuted(mnist(), random_state=seed)` or `rotated(...)`. They had `test_samples=1000`.
@@ -187,8 +192,7 @@ def compare(
         bool(forward_transfer),
         bool(task_known),
     )
-    hash_of_library.cache_clear()  # Workers import a library as it is now, even after an upgrade.
-    parcels = {name: _parcel(name, given, task_known) for name, given in learners.items()}
+    parcels = _parcels(learners, task_known)
     made = _streams(streams, _seeds(seeds))
     shipped = _table1_rows(made, learners, task_known) if table1 else []
     jobs, rows = _jobs(parcels, made, protocol), []

@@ -61,6 +61,8 @@ class Result:
     @property
     def backward_transfer(self) -> float:
         """The final accuracy less that just after a task was last learnt, over all but the last."""
+        if self.stretch_tasks is None and self._row_name != "task":
+            return np.nan  # Tasks returned, and we do not know when.
         tasks = range(len(self.accuracy)) if self.stretch_tasks is None else self.stretch_tasks
         last_learnt = {task: row for row, task in enumerate(tasks)}
         gains = [
