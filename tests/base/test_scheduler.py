@@ -114,6 +114,20 @@ def test_a_job_that_kills_a_local_worker_is_explained(tmp_path):
         computed(tmp_path, partial(os._exit, 1), n_jobs=2)
 
 
+def test_when_told_to_keep_going_a_death_costs_no_job_beside_it_or_after_it(tmp_path):
+    def meet_and_die():
+        wait_for((tmp_path / "beside").exists)
+        os._exit(1)
+
+    def outlast():
+        (tmp_path / "beside").touch()
+        wait_for((tmp_path / "after").exists)
+
+    jobs, records = jobs_of((tmp_path / "after").touch, outlast, meet_and_die), Records(tmp_path)
+    errors = compute(jobs, records, n_jobs=2, progress=False, keep_going=True)
+    assert [*errors] == ["job2"] and records.read(jobs[0]) and records.read(jobs[1])
+
+
 def meet_and_stay(folder):
     meet(folder)
     time.sleep(600)

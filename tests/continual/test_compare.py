@@ -107,9 +107,13 @@ def test_an_error_or_a_crash_loses_no_other_run_and_is_not_kept(tmp_path):
 
     failures = {"error": lambda: 1 / 0, "overflow": diverge, "exit": sys.exit}
     learners = {name: Guess(fail=each) for name, each in failures.items()}
-    learners |= {"crash": Guess(fail=lambda: os._exit(1)), "fine": Guess(), "too": Guess(0.1)}
+    learners = {
+        "crash": Guess(fail=lambda: os._exit(1)),
+        "fine": Guess(),
+        "too": Guess(0.1),
+    } | learners
     with pytest.warns(RuntimeWarning, match="4 of the runs failed"):
-        results = compare(learners, {"a": tasks}, seeds=1, folder=tmp_path, n_jobs=2)
+        results = compare(learners, {"a": tasks}, seeds=1, folder=tmp_path, n_jobs=1)
     runs = results.runs.set_index("learner")
     assert runs.average_accuracy.dropna().index.tolist() == ["fine", "too"]
     assert "worker process died" in runs.error["crash"] and "too large" in runs.error["overflow"]
