@@ -48,7 +48,8 @@ def tabular(table: pd.DataFrame, notes: Sequence[str] = ()) -> str:
 
     n_columns = table.shape[1]
     numeric = [
-        all(re.match(r"[-−+]?\d|–?$", str(cell)) for cell in column) for _, column in table.items()
+        all(re.fullmatch(r"[-−–+\d.,±() ]*", str(cell)) for cell in column)
+        for _, column in table.items()
     ]
     lines = [
         rf"\begin{{tabular}}{{{''.join('r' if each else 'l' for each in numeric)}}}",

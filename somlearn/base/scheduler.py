@@ -25,7 +25,7 @@ import warnings
 from collections.abc import Callable, Generator, Sequence
 from concurrent import futures
 from concurrent.futures import BrokenExecutor, CancelledError
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -72,10 +72,15 @@ def in_workers(next_call: NextCall, n_jobs: int | None) -> Outcomes:
     """Make calls in `n_jobs` new processes, by default one a core."""
     idle: list[Any] = []
     running: dict[futures.Future[Any], tuple[str, Any]] = {}
-    try:
+    with warnings.catch_warnings(), ExitStack() as undo:
+        # loky renews a worker that has grown, as it does by importing torch. No call is lost.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         while True:
             while len(running) < (n_jobs or cpu_count()) and (named := next_call()):
-                worker = idle.pop() if idle else _new_worker()
+                if not idle:
+                    idle.append(_new_worker())
+                    undo.callback(idle[0].shutdown, kill_workers=True)
+                worker = idle.pop()
                 running[worker.submit(named[1])] = named[0], worker
             if not running:
                 return
@@ -87,9 +92,6 @@ def in_workers(next_call: NextCall, n_jobs: int | None) -> Outcomes:
                 else:
                     idle.append(worker)
                 yield name, error or future.result()
-    finally:
-        for worker in [*idle, *(worker for _, worker in running.values())]:
-            worker.shutdown(kill_workers=True)
 
 
 def in_this_process(next_call: NextCall, n_jobs: int | None) -> Outcomes:

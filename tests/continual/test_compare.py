@@ -107,11 +107,7 @@ def test_an_error_or_a_crash_loses_no_other_run_and_is_not_kept(tmp_path):
 
     failures = {"error": lambda: 1 / 0, "overflow": diverge, "exit": sys.exit}
     learners = {name: Guess(fail=each) for name, each in failures.items()}
-    learners = {
-        "crash": Guess(fail=lambda: os._exit(1)),
-        "fine": Guess(),
-        "too": Guess(0.1),
-    } | learners
+    learners |= {"fine": Guess(), "too": Guess(0.1), "crash": Guess(fail=lambda: os._exit(1))}
     with pytest.warns(RuntimeWarning, match="4 of the runs failed"):
         results = compare(learners, {"a": tasks}, seeds=1, folder=tmp_path, n_jobs=1)
     runs = results.runs.set_index("learner")

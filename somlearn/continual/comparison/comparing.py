@@ -201,7 +201,7 @@ def compare(
         with records.lock():
             missing = [job for job in jobs.values() if not records.read(job)]
             errors = compute(
-                missing,
+                missing[::-1],  # Of equal jobs, the last is taken first.
                 records,
                 n_jobs=n_jobs,
                 scheduler=scheduler,

@@ -130,7 +130,7 @@ def draw_sweep(ax: Axes, runs: pd.DataFrame, styles: Styles, setting: str, measu
         ]
         for line, own in alike.groupby(pd.Series(lines, alike.index), sort=False):
             points = (100 * own[measure]).groupby(x).agg(["mean", "std"])
-            style = styles[own.learner.iloc[0]] | {"linestyle": "-" if is_numeric else ""}
+            style = dict(styles[own.learner.iloc[0]], linestyle="-" if is_numeric else "")
             drawn = ax.errorbar(points.index, points["mean"], points["std"], **style)
             keys.append((drawn, _label(line, own)))
     for name, own in runs.drop(swept.index).dropna(subset=measure).groupby("learner", sort=False):
