@@ -130,8 +130,8 @@ def draw_sweep(ax: Axes, runs: pd.DataFrame, styles: Styles, setting: str, measu
         ]
         for line, own in alike.groupby(pd.Series(lines, alike.index), sort=False):
             points = (100 * own[measure]).groupby(x).agg(["mean", "std"])
-            style = dict(styles[own.learner.iloc[0]], linestyle="-" if is_numeric else "")
-            drawn = ax.errorbar(points.index, points["mean"], points["std"], **style)
+            style, joined = styles[own.learner.iloc[0]], "-" if is_numeric else " "
+            drawn = ax.errorbar(points.index, points["mean"], points["std"], fmt=joined, **style)
             keys.append((drawn, _label(line, own)))
     for name, own in runs.drop(swept.index).dropna(subset=measure).groupby("learner", sort=False):
         level = ax.axhline(100 * own[measure].mean(), color=styles[name]["color"], linestyle="--")
