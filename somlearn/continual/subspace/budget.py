@@ -6,7 +6,6 @@
 __all__ = [
     "AMPLE_RANK",
     "CONTEXT_SHARE",
-    "COUNTS_AND_LOSSES",
     "LEAST_BLOCK",
     "LEAST_RANK",
     "MIXED_LOSSES",
@@ -31,7 +30,7 @@ from .nodes import merge_nodes, node_numbers, partners
 # %% ../../../nbs/continual/subspace/budget.ipynb #d56099ca
 AMPLE_RANK, USUAL_RANK, LEAST_RANK = 64, 44, 8
 CONTEXT_SHARE, NODE_SHARE, LEAST_BLOCK = 0.85, 0.25, 16
-COUNTS_AND_LOSSES, MIXED_LOSSES = 2 + len(TEMPERATURES), len(MIXES) * len(TEMPERATURES)
+MIXED_LOSSES = len(MIXES) * len(TEMPERATURES)
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,7 @@ class Plan:
     node_size: int | Literal["auto"] | None
     max_contexts: int | None
     half_life: float | None = None
+    basic: bool = True  # a file that does not say holds a basic model
 
     @property
     def block_rows(self) -> int:
@@ -55,6 +55,11 @@ class Plan:
     def room(self) -> int:
         """The numbers left beside the scaling and a block."""
         return self.budget - 4 * self.n_features - self.block_rows * (self.n_features + 1)
+
+    @property
+    def overhead(self) -> int:
+        """The numbers that the losses of the nodes and two counts take."""
+        return 0 if self.basic else len(TEMPERATURES) + 2
 
     @property
     def most_rank(self) -> int:
@@ -80,7 +85,7 @@ class Plan:
 
     def rank(self, n_contexts: int, n_classes: int) -> int:
         """The directions that each context can have, with `n_classes` among them; 0 if too few."""
-        room = min(CONTEXT_SHARE * self.room, self.room - COUNTS_AND_LOSSES)
+        room = min(CONTEXT_SHARE * self.room, self.room - self.overhead)
         ranks = range(self.most_rank, self.least_rank - 1, -1)
         return next((k for k in ranks if self.numbers(k, n_contexts, n_classes) <= room), 0)
 
@@ -88,7 +93,7 @@ class Plan:
         """Raise `ValueError` unless the budget holds that many contexts and classes."""
         if not self.rank(n_contexts, n_classes):
             least = self.numbers(self.least_rank, n_contexts, n_classes)
-            least = max(int(least / CONTEXT_SHARE) + 1, least + COUNTS_AND_LOSSES)
+            least = max(int(least / CONTEXT_SHARE) + 1, least + self.overhead)
             raise ValueError(
                 f"budget={self.budget:,} is too small for {n_contexts} context(s) of "
                 f"{self.n_features:,} features and {n_classes} class(es) in all. "
@@ -125,7 +130,7 @@ def within_budget(
     n_nodes = sum(len(context.nodes.label) for context in contexts)
     plan.check(len(contexts), n_classes)
     rank = min(len(contexts[0].basis), plan.rank(len(contexts), n_classes))
-    room = plan.room - COUNTS_AND_LOSSES
+    room = plan.room - plan.overhead
 
     if discriminant:
         needed = plan.numbers(rank, len(contexts), n_nodes)

@@ -50,7 +50,7 @@ class Discriminant:
         """What it stores, or would store with at most `rank` directions for a class."""
         n_directions = int(sum(min(len(each), rank) for each in self.factors))
         shared = discriminant_numbers(self.mean.shape[1], len(self.label))
-        return shared + n_directions * self.mean.shape[1]
+        return shared + n_directions * int(self.mean.shape[1])
 
     def truncated(self, rank: int) -> "Discriminant":
         """The same, with at most `rank` directions for a class."""
@@ -97,7 +97,7 @@ def _leading(stack: Singles, rank: int) -> Singles:
     """At most `rank` orthogonal rows that keep most of the scatter of `stack`."""
     wide = stack.astype(np.float64)
     if len(wide) > wide.shape[1]:
-        wide = np.linalg.qr(wide, mode="r")
+        wide = np.asarray(np.linalg.qr(wide, mode="r"))
     squares, mixes = np.linalg.eigh(wide @ wide.T)
     real = np.flatnonzero(squares > 1e-10 * squares[-1] + TINY)[::-1]
     return np.asarray(mixes.T[real[:rank]] @ wide, np.float32)
@@ -139,20 +139,16 @@ def shrinkage(pooled: NDArray[np.float64], freedom: float) -> tuple[float, float
 Evidence = Callable[[NDArray[Any]], NDArray[np.float64]]
 
 
-def evidence_of(model: Discriminant, sizes: NDArray[np.float64]) -> Evidence:
-    """A function from rows to their log evidence for each of `model.label`.
-
-    Each feature is multiplied by its element of `sizes` before the covariance is shrunk.
-    """
-    d, freedom = len(sizes), max((model.size - 1).sum(), 1)
-    pooled = unpacked(model.scatter) * np.outer(sizes, sizes / freedom)
+def evidence_of(model: Discriminant) -> Evidence:
+    """A function from rows to their log evidence for each of `model.label`."""
+    d, freedom = model.mean.shape[1], max((model.size - 1).sum(), 1)
+    pooled = unpacked(model.scatter).astype(np.float64) / freedom
     ridge, prior_rows = shrinkage(pooled, freedom)
     added = ridge * pooled.trace() / d + TINY
-    inverse = dtrtri(np.linalg.cholesky(pooled + added * np.eye(d)), lower=True)[0]
-    whitener = (inverse * sizes).T
+    whitener = dtrtri(np.linalg.cholesky(pooled + added * np.eye(d)), lower=True)[0].T
     means, directions = model.mean @ whitener, np.vstack(model.factors) @ whitener
     ends = np.cumsum([len(each) for each in model.factors])
-    whole = freedom * (d - added * np.vdot(inverse, inverse))  # the trace of the whitened S
+    whole = freedom * (d - added * np.sum(whitener**2))  # the trace of the whitened S
     dropped = max(whole - np.vdot(directions, directions), 0) / freedom / d
     borrowed = prior_rows + dropped * model.size
     shares = borrowed / (model.size + prior_rows)

@@ -96,7 +96,7 @@ class SubspaceMap(Classifier, Model):
             first = not hasattr(self, "classes_")
             rows, labels = self._checked_rows(X, reset=first), check_labels(y)
             check_consistent_length(rows, labels)
-            plan = self._checked_plan()
+            plan = self._checked_plan(basic=not first and self._plan.basic)
             named = [] if classes is None else [check_labels(classes, "classes")]
             known = labels[:0] if first else self.classes_
             self.classes_ = all_classes(known, labels, *named)
@@ -204,7 +204,7 @@ class SubspaceMap(Classifier, Model):
             raise ValueError(f"X has values beyond ±{LARGEST:g}. Scale it.")
         return np.asarray(rows)
 
-    def _checked_plan(self) -> Plan:
+    def _checked_plan(self, basic: bool) -> Plan:
         check_number("budget", self.budget, 1, 10**10, integer=True)
         check_number("block_size", self.block_size, 1, 10_000, integer=True)
         if self.n_directions != "auto":
@@ -215,7 +215,8 @@ class SubspaceMap(Classifier, Model):
             check_number("max_contexts", self.max_contexts, 1, 10**6, integer=True)
         if self.half_life is not None:
             check_number("half_life", self.half_life, 1)
-        return Plan(self.n_features_in_, *(getattr(self, each.name) for each in fields(Plan)[1:]))
+        settings = {each.name: getattr(self, each.name) for each in fields(Plan)[1:-1]}
+        return Plan(self.n_features_in_, basic=basic, **settings)
 
     def _summary(self) -> Summary:
         check_is_fitted(self, msg="This %(name)s is not trained. Call partial_fit first.")

@@ -34,8 +34,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import eigh
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg.lapack import dtrtri, ssyevr
 
 from ...base.kernels import kernel
 from ...base.types import Singles
@@ -106,6 +105,44 @@ def plain_absorb(nodes: Nodes, Z: Singles, labels: NDArray[np.int64]) -> None:
 
 
 @kernel
+def absorb(nodes: Nodes, Z: Singles, labels: NDArray[np.int64]) -> None:
+    """`plain_absorb`, compiled. It takes a class at a time, with its means side by side."""
+    label, size, mean, scatter = nodes
+    for c in np.unique(labels):
+        own = np.flatnonzero(label == c)
+        means, gaps = np.ascontiguousarray(mean[own].T), np.empty(len(own), np.float32)
+        for row in np.flatnonzero(labels == c):
+            z, gaps[:] = Z[row], 0
+            for j in range(len(z)):
+                for k in range(len(own)):
+                    gaps[k] += (means[j, k] - z[j]) * (means[j, k] - z[j])
+            nearest = gaps.argmin()
+            i = own[nearest]
+            size[i] += 1
+            d, kept = z - mean[i], np.float32(1 - 1 / size[i])
+            add(mean[i], np.float32(1 / size[i]), d)
+            means[:, nearest] = mean[i]
+            for j in range(len(d)):
+                start = j * (j + 1) // 2
+                add(scatter[i, start : start + j + 1], kept * d[j], d)
+
+
+# %% ../../../nbs/continual/subspace/nodes.ipynb #e2cc0913
+def split_nodes(nodes: Nodes, which: NDArray[np.intp]) -> Nodes:
+    """A copy of `nodes`, with each of `which` cut in two."""
+    after = joined([nodes, chosen(nodes, which)])
+    for new, old in enumerate(which, start=len(nodes.label)):
+        n, scatter, rank = nodes.size[old], unpacked(nodes.scatter[old]), nodes.mean.shape[1]
+        extents, axis, *_ = ssyevr(scatter, range="I", il=rank, iu=rank, lower=True)
+        shift = np.sqrt(2 / np.pi * max(extents[0], 0) / n) * axis[:, 0]
+        for half, size, sign in (old, n // 2, -1), (new, n - n // 2, 1):
+            after.size[half], after.mean[half] = size, nodes.mean[old] + sign * shift
+            after.scatter[half] = packed(size * (scatter / n - np.outer(shift, shift)))
+    return after
+
+
+# %% ../../../nbs/continual/subspace/nodes.ipynb #2d59cd9f
+@kernel
 def squared_distance(a: Singles, b: Singles) -> Any:
     """The squared Euclidean distance between two vectors."""
     total = np.float32(0)
@@ -115,50 +152,18 @@ def squared_distance(a: Singles, b: Singles) -> Any:
 
 
 @kernel
-def absorb(nodes: Nodes, Z: Singles, labels: NDArray[np.int64]) -> None:
-    """`plain_absorb`, compiled."""
-    label, size, mean, scatter = nodes
-    for row in range(len(Z)):
-        z, i, least = Z[row], 0, np.inf
-        for node in range(len(label)):
-            if label[node] == labels[row]:
-                gap = squared_distance(mean[node], z)
-                if gap < least:
-                    i, least = node, gap
-        size[i] += 1
-        d, kept = z - mean[i], np.float32(1 - 1 / size[i])
-        add(mean[i], np.float32(1 / size[i]), d)
-        for j in range(len(d)):
-            start = j * (j + 1) // 2
-            add(scatter[i, start : start + j + 1], kept * d[j], d)
-
-
-# %% ../../../nbs/continual/subspace/nodes.ipynb #e2cc0913
-def split_nodes(nodes: Nodes, which: NDArray[np.intp]) -> Nodes:
-    """A copy of `nodes`, with each of `which` cut in two."""
-    after = joined([nodes, chosen(nodes, which)])
-    for new, old in enumerate(which, start=len(nodes.label)):
-        n, scatter, last = nodes.size[old], unpacked(nodes.scatter[old]), nodes.mean.shape[1] - 1
-        (extent,), axis = eigh(scatter, subset_by_index=[last, last])
-        shift = np.sqrt(2 / np.pi * max(extent, 0) / n) * axis[:, 0]
-        for half, size, sign in (old, n // 2, -1), (new, n - n // 2, 1):
-            after.size[half], after.mean[half] = size, nodes.mean[old] + sign * shift
-            after.scatter[half] = packed(size * (scatter / n - np.outer(shift, shift)))
-    return after
-
-
-# %% ../../../nbs/continual/subspace/nodes.ipynb #2d59cd9f
-@kernel
 def partners(nodes: Nodes) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Each node's cheapest partner, and the cost: infinite if it is alone in its class."""
     label, size, mean, _ = nodes
     partner, cost = np.zeros(len(label), np.int64), np.full(len(label), np.inf)
     for a in range(len(label)):
-        for b in range(len(label)):
-            if label[a] == label[b] and a != b:
+        for b in range(a):
+            if label[a] == label[b]:
                 added = size[a] / (size[a] + size[b]) * size[b] * squared_distance(mean[a], mean[b])
                 if added < cost[a]:
                     partner[a], cost[a] = b, added
+                if added < cost[b]:
+                    partner[b], cost[b] = a, added
     return partner, cost
 
 

@@ -18,7 +18,7 @@ from .blocks import learn_block
 from .budget import Plan
 from .calibration import MEMORY, MIXES, Losses, log_loss, no_losses
 from .scaling import FEWEST_TO_JUDGE, wild_rows
-from .summary import Summary
+from .summary import Opinions, Summary
 
 # %% ../../../nbs/continual/subspace/progress.ipynb #98a35363
 FOLDS, FAIR_SIZE = 5, 0.7
@@ -45,7 +45,8 @@ def tested(
         opinions, truth = copy.opinions(rows[held], n_classes), labels[held]
         sizes = copy.class_sizes(n_classes)
         fair = sizes[truth] >= FAIR_SIZE * np.median(sizes[sizes > 0])
-        opinions, truth = opinions._make(each[fair] for each in opinions), truth[fair]
+        fair &= np.isfinite(opinions.of_nodes[np.arange(len(truth)), truth])  # known in its context
+        opinions, truth = Opinions._make(each[fair] for each in opinions), truth[fair]
         nodes += log_loss(opinions.of_nodes, truth)
         for losses, mix in zip(mixed, MIXES, strict=False):
             losses += log_loss(opinions.mixed(mix), truth[opinions.has_both])
@@ -60,6 +61,8 @@ def advanced(
     kept: Summary | None,
 ) -> Summary:
     """`summary` after one block, less its wild rows. Nodes change in place, but not `kept`'s."""
+    if plan.basic:
+        return learn_block(summary, rows, labels, plan, kept)
     n_skipped, n_untested = (summary.n_skipped, summary.n_untested) if summary else (0, 0)
     if plan.block_rows >= FEWEST_TO_JUDGE:
         wild = wild_rows(summary.scaling if summary else None, rows)
@@ -74,7 +77,7 @@ def advanced(
     if summary and not len(rows):
         return replace(summary, n_skipped=n_skipped)
     losses, n_untested = summary.losses if summary else None, n_untested + len(rows)
-    if not summary or not losses or n_untested >= rows_between_tests(summary.n_rows):
+    if not summary or n_untested >= rows_between_tests(summary.n_rows):
         losses, n_untested = tested(summary, rows, labels, plan), 0
     after = learn_block(summary, rows, labels, plan, kept)
     after = replace(after, losses=losses, n_untested=n_untested, n_skipped=n_skipped)

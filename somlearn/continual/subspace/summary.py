@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .budget import COUNTS_AND_LOSSES, MIXED_LOSSES, Plan
+from .budget import MIXED_LOSSES, Plan
 from .calibration import Losses, best
 from .contexts import Context, nearest_contexts
 from .discriminant import Discriminant, Evidence, evidence_of
@@ -61,7 +61,7 @@ class Summary:
         n_nodes = sum(len(context.nodes.label) for context in self.contexts)
         total = plan.numbers(len(self.contexts[0].basis), len(self.contexts), n_nodes)
         total += self.discriminant.numbers() + MIXED_LOSSES if self.discriminant else 0
-        return 4 * plan.n_features + total + (COUNTS_AND_LOSSES if self.losses else 0)
+        return 4 * plan.n_features + total + plan.overhead
 
     def opinions(self, rows: NDArray[Any], n_classes: int) -> Opinions:
         """The evidence of nodes and discriminant for each class, and the novelty of each row."""
@@ -136,7 +136,7 @@ class Summary:
     @cached_property
     def _evidence(self) -> Evidence:
         assert self.discriminant
-        return evidence_of(self.discriminant, self.scaling.relative_sizes)
+        return evidence_of(self.discriminant)
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}

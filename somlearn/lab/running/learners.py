@@ -48,7 +48,7 @@ LEARNERS = {
         {"SOMLP_s": ("orange", "P"), "SOMLP_m": ("vermilion", "o")},
     ),
     "RandomMasks": Declaration(RandomMasks, 1, ("masks",)),
-    "SubspaceMap": Declaration(SubspaceMap, 1, (), {"SubspaceMap": ("black", "*")}),
+    "SubspaceMap": Declaration(SubspaceMap, 2, (), {"SubspaceMap": ("black", "*")}),
     "ExperienceReplay": Declaration(
         ExperienceReplay, 1, ("replay",), {"Replay-320": ("sky", "<"), "Replay-5120": ("blue", ">")}
     ),

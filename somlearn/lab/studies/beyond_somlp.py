@@ -61,7 +61,7 @@ ABLATION: dict[str, dict[str, Any]] = {
     "the defaults": {},
     "one context for everything": {"max_contexts": 1},
     "one node per class and context": {"node_size": None},
-    "16 directions, not 44": {"n_directions": 16},
+    "16 directions": {"n_directions": 16},
 }
 BUDGETS = (300_000, 600_000, 1_200_000)
 
