@@ -34,6 +34,7 @@ website:
           - continual/05_gem.ipynb
           - continual/06_subspace_map.ipynb
           - continual/07_your_method.ipynb
+          - continual/08_intents.ipynb
       - section: Control
         contents:
           - soc/01_maze.ipynb
@@ -47,6 +48,7 @@ website:
           - experiments/somlp_readings.ipynb
           - experiments/avalanche.ipynb
           - experiments/beyond_somlp.ipynb
+          - experiments/real_data.ipynb
           - experiments/soc.ipynb
           - experiments/soc_readings.ipynb
           - experiments/beyond_soc.ipynb
@@ -67,6 +69,7 @@ website:
           - { section: SOC's engine, contents: soc/engine/*.ipynb }
           - { section: Plots of agents, contents: soc/plotting/*.ipynb }
           - { section: Running experiments, contents: lab/running/*.ipynb }
+          - { section: Real data sets, contents: lab/data/*.ipynb }
           - { section: Runs and claims, contents: lab/studies/*.ipynb }
           - { section: Peers, contents: lab/peers/*.ipynb }
           - lab/reproduction.ipynb

@@ -14,6 +14,7 @@ from ...continual.learners.random_masks import RandomMasks
 from ...continual.learners.streaming_lda import StreamingLDA
 from ...soc import SOC
 from ..peers.agents import QLearning, StableBaselines
+from ..peers.classifiers import Rival
 
 
 # %% ../../../nbs/lab/running/learners.ipynb #881f3562
@@ -52,6 +53,7 @@ LEARNERS = {
     "ExperienceReplay": Declaration(
         ExperienceReplay, 1, ("replay",), {"Replay-320": ("sky", "<"), "Replay-5120": ("blue", ">")}
     ),
+    "Rival": Declaration(Rival, 1),
     "StreamingLDA": Declaration(StreamingLDA, 1, (), {"StreamingLDA": ("purple", "X")}),
     "SOC": Declaration(
         SOC, 1, ("soc",), {"SOC.adaptive()": ("vermilion", "o"), "SOC()": ("grey", "o")}

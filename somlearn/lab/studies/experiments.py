@@ -8,9 +8,18 @@ __all__ = ["EXPERIMENTS"]
 # %% ../../../nbs/lab/studies/experiments.ipynb #6693786a
 from collections.abc import Callable
 
+from somlearn.lab.studies import (
+    beyond_soc,
+    beyond_somlp,
+    real_data,
+    soc,
+    soc_readings,
+    somlp,
+    somlp_readings,
+)
+
 from ..running.runs import Run
 from ..settings import Settings
-from . import beyond_soc, beyond_somlp, soc, soc_readings, somlp, somlp_readings
 
 # %% ../../../nbs/lab/studies/experiments.ipynb #016d2926
 EXPERIMENTS: dict[str, Callable[[Settings], list[Run]]] = {
@@ -19,6 +28,7 @@ EXPERIMENTS: dict[str, Callable[[Settings], list[Run]]] = {
     "somlp_readings": somlp_readings.runs,
     "soc_readings": soc_readings.runs,
     "beyond_somlp": beyond_somlp.runs,
+    "real_data": real_data.runs,
     "beyond_soc": beyond_soc.runs,
     "avalanche": lambda settings: [],  # it only shows shipped records
 }
