@@ -17,6 +17,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from somlearn import SubspaceMap, load
 from somlearn.continual import evaluate, fading, permuted, returning, split
+from somlearn.continual.subspace.blocks import assigned
+from somlearn.continual.subspace.contexts import nearest_contexts
 
 
 @parametrize_with_checks([SubspaceMap()])
@@ -53,6 +55,11 @@ def test_each_permutation_gets_one_context(digits, order):
     assert evaluate(learner, stream, test_samples=10).average_accuracy > 0.93
     assert learner.n_contexts_ == 3
     assert [set(learner.context(task.test(200)[0])) for task in stream] == [{0}, {1}, {2}]
+    summary = learner._summary()
+    X = summary.scaling.transform_held(np.vstack([stream[0].test(99)[0], stream[1].test(1)[0]]))
+    for rows in X, X[:99]:  # the search that is skipped, and the one that a single row needs
+        plain = nearest_contexts(summary.contexts, rows)
+        assert np.array_equal(assigned(summary.contexts, rows, 16)[0], plain)
 
 
 def test_new_classes_do_not_displace_old_ones(digits):
@@ -156,5 +163,8 @@ def test_bad_settings_are_named():
         learner.predict(X)
     with pytest.raises(ValueError, match="node_size"):
         SubspaceMap(node_size=1).fit(X, [0, 1])
+    for name, value in ("half_life", 0), ("n_directions", "all"), ("node_size", "Auto"):
+        with pytest.raises(ValueError, match=name):
+            SubspaceMap(**{name: value}).fit(X, [0, 1])
     with pytest.raises(ValueError, match="settings have changed"):
         SubspaceMap().fit(X, [0, 1]).set_params(n_directions=5).partial_fit(X, [0, 1])
