@@ -70,6 +70,17 @@ def of_subspace_map():
     yield f"at once {joint.permuted}, {joint.rotated} and {joint.split}"
 
 
+def of_real_data():
+    rows = table("beyond/real_data", "set").drop(columns="ours less the best")
+    marked = rows.where(
+        rows.astype(float).lt(rows.astype(float).max(axis=1), axis=0), "**" + rows + "**"
+    )
+    for name in rows.index[:6]:
+        yield f"| {name} | {' | '.join(marked.loc[name] + ' / ' + marked.loc[f'{name}, 5 a class'])} |"
+    yield f"| average | {' | '.join(rows.loc['average'])} |"
+    yield f"| {' | '.join(rows.columns[1:])} |"
+
+
 def of_adaptive_soc():
     peers = table("beyond/adaptive_peers", ["problem", "method", "steps"])
     wall = peers.loc["One-Wall", "SOC.adaptive()", "100000"]
@@ -106,7 +117,7 @@ def of_speed():
 def test_every_figure_comes_from_the_records():
     prose = re.sub(r"(?s)```.*?```|\]\([^)]*\)|<img[^>]*>", "", README)
     prose = " ".join(prose[prose.index("## Results") : prose.index("## Cite")].split())
-    for source in of_somlp, of_soc, of_subspace_map, of_adaptive_soc, of_speed:
+    for source in of_somlp, of_soc, of_subspace_map, of_real_data, of_adaptive_soc, of_speed:
         for phrase in source():
             assert phrase in prose
             prose = prose.replace(phrase, "")

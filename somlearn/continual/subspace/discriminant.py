@@ -11,6 +11,7 @@ __all__ = [
     "discriminant_numbers",
     "evidence_of",
     "learnt",
+    "narrowing",
     "shrinkage",
 ]
 
@@ -26,6 +27,7 @@ from scipy.linalg.lapack import dtrtri
 
 from ...base.types import Singles
 from .nodes import TAILS, TINY, fading, packed, unpacked
+from .scaling import MANY
 
 
 # %% ../../../nbs/continual/subspace/discriminant.ipynb #63d1dffa
@@ -135,6 +137,16 @@ def shrinkage(pooled: NDArray[np.float64], freedom: float) -> tuple[float, float
     return ridge + 1e-5 * d, 4 + (effective * freedom / (freedom + d)) ** 2 / 20
 
 
+# %% ../../../nbs/continual/subspace/discriminant.ipynb #1abac069
+def narrowing(model: Discriminant) -> NDArray[np.float64]:
+    """For each feature, the factor of at most 1 by which its pooled variance is multiplied."""
+    own = np.array([np.sum(each.astype(np.float64) ** 2, axis=0) for each in model.factors])
+    freedom = np.maximum(model.size - 1, 1)
+    median, pooled = np.median(own / freedom[:, None], axis=0), own.sum(axis=0) / freedom.sum()
+    ratios = 1.5 * median / (pooled + TINY**2)
+    return np.where(ratios > 1e-10, ratios.clip(1e-6, 1), 1)  # 0: most classes never vary
+
+
 # %% ../../../nbs/continual/subspace/discriminant.ipynb #73e994fa
 Evidence = Callable[[NDArray[Any]], NDArray[np.float64]]
 
@@ -146,11 +158,14 @@ def evidence_of(model: Discriminant) -> Evidence:
     ridge, prior_rows = shrinkage(pooled, freedom)
     added = ridge * pooled.trace() / d + TINY
     whitener = dtrtri(np.linalg.cholesky(pooled + added * np.eye(d)), lower=True)[0].T
-    means, directions = model.mean @ whitener, np.vstack(model.factors) @ whitener
+    directions = np.vstack(model.factors) @ whitener
     ends = np.cumsum([len(each) for each in model.factors])
     whole = freedom * (d - added * np.sum(whitener**2))  # the trace of the whitened S
     dropped = max(whole - np.vdot(directions, directions), 0) / freedom / d
-    borrowed = prior_rows + dropped * model.size
+    if d < MANY:
+        whitener = whitener / np.sqrt(narrowing(model))[:, None]
+        directions = np.vstack(model.factors) @ whitener
+    means, borrowed = model.mean @ whitener, prior_rows + dropped * model.size
     shares = borrowed / (model.size + prior_rows)
     offsets = d / 2 * np.log(shares) - np.log(model.size)
     for c, A in enumerate(np.split(directions, ends[:-1])):
