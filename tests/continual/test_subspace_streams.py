@@ -59,6 +59,14 @@ def test_one_wild_row_is_skipped_wherever_it_comes(at, columns, value):
     )
 
 
+def test_features_may_turn_out_not_to_share_a_unit():
+    rows = X[:500].copy()
+    rows[:, 20] *= 1e-60
+    rows[250:, 30:50] *= 1e3
+    p = SubspaceMap().fit(rows, Y[:500]).predict_proba(rows[250:])
+    assert np.isfinite(p).all() and np.mean(p.argmax(axis=1) == Y[250:500]) > 0.9
+
+
 def test_a_far_class_is_not_wild():
     learner = SubspaceMap().fit(X[:250], Y[:250]).partial_fit(X[:250] + 1e4, [10] * 250)
     assert learner.n_skipped_ == 0 and learner.predict(X_TEST[:1] + 1e4) == 10

@@ -132,7 +132,10 @@ def _ready_for(rows: NDArray[Any], summary: Summary | None, plan: Plan) -> Summa
     scaling = summary.scaling.widened(rows, not plan.basic)
     if scaling.unit is summary.scaling.unit:
         return replace(summary, scaling=scaling)
-    factors = (summary.scaling.unit / scaling.scale).astype(np.float32)
+    # A feature that was far too small for a shared unit holds only rounding, which must not grow.
+    factors = (np.minimum(summary.scaling.unit, 1e4 * scaling.scale) / scaling.scale).astype(
+        np.float32
+    )
     return replace(
         summary,
         scaling=scaling,
