@@ -76,7 +76,8 @@ def of_real_data():
         rows.astype(float).lt(rows.astype(float).max(axis=1), axis=0), "**" + rows + "**"
     )
     for name in rows.index[:6]:
-        yield f"| {name} | {' | '.join(marked.loc[name] + ' / ' + marked.loc[f'{name}, 5 a class'])} |"
+        pairs = marked.loc[name] + " / " + marked.loc[f"{name}, 5 a class"]
+        yield f"| {name} | {' | '.join(pairs)} |"
     yield f"| average | {' | '.join(rows.loc['average'])} |"
     yield f"| {' | '.join(rows.columns[1:])} |"
 

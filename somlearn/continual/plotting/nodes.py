@@ -36,7 +36,7 @@ def plot_nodes(model: SubspaceMap, ax: Axes | None = None) -> Axes:
         missing = (0, 0), (0, max(3 - nodes.scatter.shape[1], 0))  # a single direction
         means = np.pad(nodes.mean, missing)[:, :2]
         scatters = unpacked(np.pad(nodes.scatter, missing)[:, :3]) / nodes.size[:, None, None]
-        signs = np.ones(2)  # a direction's sign is arbitrary, and must not flip between pictures
+        signs = np.ones(2, np.float32)  # they are arbitrary, and must not flip between pictures
         signs[np.flatnonzero(context.basis[:2].sum(axis=1) < 0)] = -1
         means = means * signs
         variances, directions = np.linalg.eigh(scatters * np.outer(signs, signs))
@@ -58,7 +58,7 @@ def plot_nodes(model: SubspaceMap, ax: Axes | None = None) -> Axes:
                 alpha=0.25,
             )
         )
-        ax.scatter(*centres.T, s=6, c=colours[nodes.label])
+        ax.scatter(centres[:, 0], centres[:, 1], s=6, c=colours[nodes.label])
         ax.add_patch(Rectangle(tuple(corner), 1, 1, fill=False, edgecolor="grey"))
         ax.annotate(f"context {i}", tuple(corner + np.array([0.03, 0.97])), va="top", size="small")
     if n_classes <= MOST_IN_LEGEND:
