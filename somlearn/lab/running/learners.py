@@ -13,7 +13,7 @@ from ...continual import EWC, GEM, MLP, SOMLP, ExperienceReplay, SubspaceMap
 from ...continual.learners.random_masks import RandomMasks
 from ...continual.learners.streaming_lda import StreamingLDA
 from ...soc import SOC
-from ..peers.agents import QLearning, StableBaselines
+from ..peers.agents import XCSF, QLearning, StableBaselines, TileSarsa
 
 
 # %% ../../../nbs/lab/running/learners.ipynb #881f3562
@@ -58,8 +58,10 @@ LEARNERS = {
     ),
     "QLearning": Declaration(QLearning, 1, (), {"Q-learning": ("blue", "o")}),
     "StableBaselines": Declaration(
-        StableBaselines, 1, (), {"PPO": ("green", "o"), "SAC": ("purple", "o")}
+        StableBaselines, 1, (), {"PPO": ("green", "o"), "SAC": ("purple", "o"), "DQN": ("sky", "o")}
     ),
+    "TileSarsa": Declaration(TileSarsa, 1, (), {"Sarsa(λ)": ("blue", "o")}),
+    "XCSF": Declaration(XCSF, 1, (), {"XCSF": ("orange", "o")}),
     "Avalanche": Declaration(None, 1),  # it runs only in an environment of its own
 }
 STYLES = {name: style for each in LEARNERS.values() for name, style in each.styles.items()}
