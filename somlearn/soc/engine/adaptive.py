@@ -7,6 +7,7 @@ __all__ = [
     "ADAPTIVE",
     "PATIENCE",
     "RECENT",
+    "WITHOUT_MEMORY",
     "fitness_rate",
     "grow_map",
     "n_cells_in_use",
@@ -21,11 +22,18 @@ import numpy as np
 
 from ...base.kernels import jitable
 from ...base.types import Doubles
+from ..adaptive_soc import Parameters
 from .settings import Settings
 from .state import MICRO, State
 
 # %% ../../../nbs/soc/engine/adaptive.ipynb #f61e796d
-ADAPTIVE: dict[str, Any] = {
+ADAPTIVE: dict[str, Any] = Parameters()._asdict() | {
+    "alternation": "trial",
+    "average_fitness": True,
+    "greedy": True,
+    "escape_walls": True,
+}
+WITHOUT_MEMORY: dict[str, Any] = {
     "shape": (64, 64),
     "cell_size": 0.5,
     "inheritance_radius": 0,

@@ -78,6 +78,18 @@ class Spaces(NamedTuple):
         """`observations` in the units of the map."""
         return (observations - self.origin) / self.unit
 
+    def unscaled(self, places: Doubles) -> Doubles:
+        """`places` on the map, in the environment's units."""
+        return self.origin + places * self.unit
+
+    def comparable(self, genes: Doubles) -> Doubles:
+        """`genes` in a form that is equal if their actions are: for whole numbers, the bin."""
+        genes = np.clip(genes, -1, 1, order="C")
+        if self.low.dtype.kind == "f":
+            return genes
+        last = (self.high.astype(float) - self.low).ravel()
+        return np.minimum(np.floor((genes + 1) / 2 * (last + 1)), last)
+
     def action(self, genes: Doubles) -> Any:
         """The environment's action for `genes`."""
         low, high = self.low.astype(float), self.high.astype(float)

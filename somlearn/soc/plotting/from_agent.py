@@ -18,9 +18,10 @@ from sklearn.base import clone
 from ...base.checks import check_number
 from ...base.drawing import PALETTE, axes
 from ...base.types import Doubles
-from ..engine.agent import SOC, best_genes, nearest_cells
+from ..engine.agent import SOC
 from ..engine.maze_env import Maze
 from ..engine.policy import behaviour_matrix, play
+from ..engine.rules import best_genes, nearest_cells
 from ..engine.spaces import UNBOUNDED, Env, Spaces
 from .from_arrays import legend_below, plot_behaviour, plot_maze
 
