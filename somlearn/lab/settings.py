@@ -9,6 +9,8 @@ __all__ = [
     "LONGEST_VALUE",
     "PROFILES",
     "RESERVED",
+    "RETIRED_SECTIONS",
+    "RETIRED_SIZES",
     "Pin",
     "Profile",
     "Sections",
@@ -30,6 +32,7 @@ from typing import Any, NamedTuple
 import somlearn
 
 from ..base.checks import check_choice, check_number, suggestion
+from ..base.records import log
 from .running.learners import LEARNERS, learner_of
 from .running.runs import FIRST_VALIDATION_SEED
 
@@ -84,8 +87,8 @@ class Profile:
     soc_trials: int
     soc_seeds: int
     soc_reading_seeds: int
-    pendulum_seeds: int
-    as_written_seeds: int
+    control_seeds: int
+    ablation_seeds: int
     subspace_seeds: int
     many_tasks_test_samples: int
     baseline_hidden: int
@@ -184,6 +187,9 @@ def read_sections(path: Path) -> Sections:
 # %% ../../nbs/lab/settings.ipynb #69ba3b1a
 # What the profile, the experiment or the command line decides.
 RESERVED = {"hidden", "memory", "n_tasks", "schedule_samples", "device", "random_state"}
+# Earlier releases read these. A file may still have them, and they have no effect.
+RETIRED_SECTIONS = ("soc.mountain_car", "soc.pendulum")
+RETIRED_SIZES = ("pendulum_seeds", "as_written_seeds")
 
 
 def _checked(name: str, texts: dict[str, str]) -> dict[str, Any]:
@@ -220,11 +226,19 @@ def read_settings(profile: str = "quick", path: str | os.PathLike[str] | None = 
     if path:
         source = Path(path).expanduser()
         for name, values in read_sections(source).items():
+            retired = [f"[{name}]"] if name in RETIRED_SECTIONS else []
+            retired += [
+                key for key in RETIRED_SIZES if name.startswith("profile.") and key in values
+            ]
+            for each in retired:
+                log.warning("%s: %s is no longer used. SOC has no settings by task.", source, each)
+            if name in RETIRED_SECTIONS:
+                continue
             if name not in sections:
                 raise ValueError(
                     f"{source}: there is no section [{name}]. {suggestion(name, sections)}"
                 )
-            sections[name] |= values
+            sections[name] |= {key: text for key, text in values.items() if key not in retired}
     checked = {}
     for name, texts in sections.items():
         try:

@@ -7,12 +7,10 @@ __all__ = [
     "ALIKE",
     "GROWTH",
     "LEAST_LIKENESS",
-    "N_ROUNDS",
     "N_SWEEPS",
     "RANDOM_MOVES",
-    "SMOOTH",
+    "SMOOTHING",
     "TRIED",
-    "WIDE",
     "Agent",
     "Move",
     "Parameters",
@@ -51,10 +49,10 @@ class Parameters(NamedTuple):
 
     shape: tuple[int, int] = (32, 32)  # the map stops growing at this many cells
     memory: int = 40_000  # the moves that are remembered
-    max_hold: int = 8  # the most steps of a move
+    max_hold: int = 4  # the most steps of a move
     n_neighbours: int = 16  # the cells that share an observation
-    curiosity: float = 0.5  # the weight of the bonus for rarely visited cells
-    fitness_rate: float = 0.25  # η, the learning rate of the values
+    curiosity: float = 3.0  # the weight of the bonus for rarely visited cells
+    fitness_rate: float = 0.4  # η, the values' learning rate at the start of a review
     discount: float = 0.99  # γ
     n_best: int = 2
     n_novel: int = 4
@@ -111,11 +109,8 @@ def farthest(places: Doubles, cells: Doubles, n_new: int, least: float = 1e-6) -
 
 
 def random_genes(rng: np.random.Generator, *shape: int) -> Doubles:
-    """Random genes. Many are -1 or 1, because the strongest actions are often the best."""
-    return rng.uniform(-WIDE, WIDE, shape).clip(-1, 1)
-
-
-WIDE = 2
+    """Random genes. Three in four are -1 or 1, because the strongest actions are often the best."""
+    return rng.uniform(-4, 4, shape).clip(-1, 1)
 
 
 def add_cell(agent: Agent, prototype: Doubles, parent: int | None) -> None:
@@ -162,13 +157,13 @@ def likeness(agent: Agent, genes: Doubles, others: Any) -> Doubles:
 
 # %% ../../nbs/soc/06_adaptive_soc.ipynb #8392b538
 LEAST_LIKENESS = 0.05
-SMOOTH = 0.003
+SMOOTHING = 0.01
 
 
 def with_bonus(rewards: Doubles, winners: Indices, curiosity: float) -> Doubles:
     """Two columns: `rewards`, and `rewards` with the bonus for the winner of each move."""
     bonus = curiosity * (np.abs(rewards).mean() or 1.0) / np.sqrt(np.bincount(winners)[winners])
-    return np.column_stack([rewards, rewards + bonus])
+    return np.column_stack([rewards, rewards + bonus - bonus.mean()])
 
 
 def value_limits(rewards: Doubles, discounts: Doubles) -> Doubles:
@@ -177,7 +172,9 @@ def value_limits(rewards: Doubles, discounts: Doubles) -> Doubles:
     return np.array([[each.min() for each in totals], [each.max() for each in totals]])
 
 
-def sweep(agent: Agent, starts: list[Any], ends: list[Any], rewards: Doubles) -> Doubles:
+def sweep(
+    agent: Agent, starts: list[Any], ends: list[Any], rewards: Doubles, rate: float
+) -> Doubles:
     """Correct the values by every move, given the shares of its two ends. Returns the errors."""
     values, errors = agent.values, np.empty_like(rewards)
     low, high = value_limits(rewards, np.array([move.discount for move in agent.moves]))
@@ -187,13 +184,13 @@ def sweep(agent: Agent, starts: list[Any], ends: list[Any], rewards: Doubles) ->
         here = weights @ values[near]
         errors[i] = rewards[i] + move.discount * future - here
         counts = np.maximum(likeness(agent, move.genes, agent.choices[near[0]]), LEAST_LIKENESS)
-        changes = counts * (errors[i] + SMOOTH * (here - values[near]))
-        values[near] += agent.parameters.fitness_rate * weights[:, None] * changes
+        changes = counts * (errors[i] + SMOOTHING * (here - values[near]))
+        values[near] += rate * weights[:, None] * changes
     return errors
 
 
 # %% ../../nbs/soc/06_adaptive_soc.ipynb #d1859e69
-TRIED = 0.2
+TRIED = 0.05
 
 
 def score(agent: Agent, starts: list[Any], errors: Doubles) -> None:
@@ -206,7 +203,8 @@ def score(agent: Agent, starts: list[Any], errors: Doubles) -> None:
         evidence[near] += weights[:, None] * alike
         totals[near] += (weights[:, None] * alike)[..., None] * error
     for j in np.flatnonzero((evidence > TRIED).any(axis=1)):  # the others keep what they knew
-        fitness = agent.values[j] + totals[j] / np.maximum(evidence[j], TRIED)[:, None]
+        near, weights = shares(agent, agent.prototypes[j])
+        fitness = weights @ agent.values[near] + totals[j] / np.maximum(evidence[j], TRIED)[:, None]
         fitness[evidence[j] <= TRIED] = -np.inf
         agent.choices[j] = genes[j, fitness.argmax(axis=0)]
         for slot, each in zip(slots[j], fitness[:, 0], strict=True):
@@ -214,7 +212,7 @@ def score(agent: Agent, starts: list[Any], errors: Doubles) -> None:
 
 
 # %% ../../nbs/soc/06_adaptive_soc.ipynb #8bcc7173
-N_ROUNDS, N_SWEEPS, GROWTH = 2, 2, 1.4
+N_SWEEPS, GROWTH = 4, 1.4
 
 
 def review_is_due(n_steps: int, reviewed_at: int) -> bool:
@@ -234,10 +232,10 @@ def review(agent: Agent) -> None:
     ends = [shares(agent, move.end) for move in agent.moves]
     winners = np.array([near[0] for near, _ in starts])
     rewards = with_bonus(np.array([move.reward for move in agent.moves]), winners, p.curiosity)
-    for _ in range(N_ROUNDS):
-        for _ in range(N_SWEEPS):
-            errors = sweep(agent, starts, ends, rewards)
-        score(agent, starts, errors)
+    for i in range(N_SWEEPS):
+        errors = sweep(agent, starts, ends, rewards, rate=p.fitness_rate / 2**i)
+        if i % 2:
+            score(agent, starts, errors)
 
     for cell in agent.cells:
         if cell.experience > p.experience_per_individual * (p.n_best + p.n_novel):

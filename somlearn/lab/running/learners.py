@@ -54,14 +54,19 @@ LEARNERS = {
     ),
     "StreamingLDA": Declaration(StreamingLDA, 1, (), {"StreamingLDA": ("purple", "X")}),
     "SOC": Declaration(
-        SOC, 1, ("soc",), {"SOC.adaptive()": ("vermilion", "o"), "SOC()": ("grey", "o")}
+        SOC,
+        1,
+        ("soc",),
+        {
+            "SOC.adaptive()": ("vermilion", "o"),
+            "SOC without memory": ("orange", "o"),
+            "SOC()": ("grey", "o"),
+        },
     ),
     "QLearning": Declaration(QLearning, 1, (), {"Q-learning": ("blue", "o")}),
-    "StableBaselines": Declaration(
-        StableBaselines, 1, (), {"PPO": ("green", "o"), "SAC": ("purple", "o"), "DQN": ("sky", "o")}
-    ),
+    "StableBaselines": Declaration(StableBaselines, 1, (), {"PPO": ("green", "o")}),
     "TileSarsa": Declaration(TileSarsa, 1, (), {"Sarsa(λ)": ("blue", "o")}),
-    "XCSF": Declaration(XCSF, 1, (), {"XCSF": ("orange", "o")}),
+    "XCSF": Declaration(XCSF, 1, (), {"XCSF": ("purple", "o")}),
     "Avalanche": Declaration(None, 1),  # it runs only in an environment of its own
 }
 STYLES = {name: style for each in LEARNERS.values() for name, style in each.styles.items()}

@@ -14,13 +14,14 @@ __all__ = [
     "PolicyTraining",
     "frozen_score",
     "in_other_units",
+    "random_play",
 ]
 
 # %% ../../../nbs/lab/running/policies.ipynb #a66a8726
 import copy
 import time
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import Any
 
 import gymnasium
@@ -53,6 +54,25 @@ def frozen_score(agent: Any, env: gymnasium.Env[Any, Any], every: int = 1) -> fl
 
 
 # %% ../../../nbs/lab/running/policies.ipynb #98111b33
+def random_play(env: gymnasium.Env[Any, Any], every: int = 1) -> dict[str, float]:
+    """The mean return of random actions in one of `every` few episodes, and a step's seconds."""
+    env.action_space.seed(0)
+    actions = cycle([env.action_space.sample() for _ in range(1009)])
+    seeds, total, n_steps, seconds = range(0, N_EPISODES, every), 0.0, 0, 0.0
+    for seed in seeds:
+        env.reset(seed=seed)
+        started, ended = time.thread_time(), False
+        while not ended:
+            _, reward, terminated, truncated, _ = env.step(next(actions))
+            total, n_steps, ended = total + float(reward), n_steps + 1, terminated or truncated
+        seconds += time.thread_time() - started
+    return {
+        "random_score": round(total / len(seeds), 3),
+        "step_seconds": round(seconds / n_steps, 9),
+    }
+
+
+# %% ../../../nbs/lab/running/policies.ipynb #11f8f5f8
 MOVED_GAP = "\n".join([".........G", ".........."] + ["....#....."] * 8)
 REWARD_FACTOR = 100
 
@@ -92,6 +112,7 @@ class PolicyTest(Problem):
     change: int | None = None
     test_every: int | None = None
     units: str | None = None
+    max_rules: int | None = None
 
     @property
     def name(self) -> str:
@@ -99,8 +120,9 @@ class PolicyTest(Problem):
         return str(self.maze or self.env).lower()
 
     def cost(self, run: Run) -> float:
-        """A guess of the seconds. SOC in a maze is one compiled loop, and so far quicker."""
-        return 0.5 + self.steps[-1] * (5e-7 if self.maze and run.learner == "SOC" else 3e-5)
+        """A guess of the seconds. In a maze, SOC without a memory is one compiled loop."""
+        compiled = self.maze and run.learner == "SOC" and not run.settings.get("memory")
+        return 0.5 + self.steps[-1] * (5e-7 if compiled else 4e-5)
 
     def revision(self, run: Run) -> int:
         """Outside mazes, revision 1 had 50 episodes in every test."""
@@ -157,6 +179,15 @@ class PolicyTraining(Training):
             "training_seconds": [round(each, 3) for each in seconds[1:]],
             "fewest": round(env.optimal_steps(), 4) if isinstance(env, Maze) else None,
         }
+        every = problem.test_every or 1
+        if problem.env and self.run.learner == "SOC":
+            self._results |= random_play(env, EARLY_TEST_EVERY * every)
+        if problem.max_rules:
+            small = self.model.simplified(env, problem.max_rules, n_trials=max(20 // every, 1))
+            self._results |= {
+                "n_rules": [len(each.rules()) for each in (self.model, small)],
+                "simplified_score": round(frozen_score(small, env, every), 3),
+            }
 
     def results(self) -> dict[str, Any]:
         """The score and the time so far at each test, and a maze's fewest moves."""

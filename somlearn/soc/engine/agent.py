@@ -178,9 +178,9 @@ class SOC(Model):
         scale_observations: bool = True,
         action_repeat: int = 1,
         memory: int = 0,
-        max_hold: int = 8,
+        max_hold: int = 4,
         n_neighbours: int = 16,
-        curiosity: float = 0.5,
+        curiosity: float = 3.0,
         random_state: Any = None,
     ) -> None:
         self.shape = shape

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ...base.types import Doubles
+from ...base.types import Doubles, Indices
 from .. import adaptive_soc as plain
 from . import replay_kernels as compiled
 from .adaptive import n_cells_in_use
@@ -122,6 +122,7 @@ class Replay:
         self.nearest = specialized(compiled.nearest, self.cells, unit, unit, self.squared)
         k = min(self.agent.n_neighbours, self.n_cells)
         self.near, self.shares = np.empty((0, k), np.uint32), np.empty((0, k))
+        self.around = np.empty((self.n_cells, k), np.uint32), np.empty((self.n_cells, k))
 
     def _add_cell(self, place: Doubles, parent: int | None) -> None:
         state, s, cell = self.state, self.settings, n_cells_in_use(self.state)
@@ -159,7 +160,7 @@ class Replay:
         return len(moves) - len(self.moves)
 
     def _find_shares(self, n_forgotten: int) -> None:
-        """Bring the neighbours of all starts and ends up to date."""
+        """Bring the neighbours of all starts, ends and prototypes up to date."""
         n_features, k = len(self.cells), self.near.shape[1]
         observations = self.moves[:, : 2 * n_features].reshape(-1, n_features).copy()
         near, shares = np.empty((len(observations), k), np.uint32), np.empty((len(observations), k))
@@ -167,6 +168,9 @@ class Replay:
         near[:known], shares[:known] = self.near[2 * n_forgotten :], self.shares[2 * n_forgotten :]
         rest = observations[known:], near[known:], shares[known:]
         compiled.find_shares(self.cells, self.spaces.unit, *rest)
+        if not known:
+            prototypes = np.ascontiguousarray(self.cells.T * self.spaces.unit)
+            compiled.find_shares(self.cells, self.spaces.unit, prototypes, *self.around)
         self.near, self.shares = near, shares
 
     def _review(self) -> None:
@@ -182,27 +186,28 @@ class Replay:
         actions = self.spaces.comparable(self.moves[:, 2 * len(self.cells) : -2])
         moves = self.near, self.shares, actions, rewards, discounts
         limits, errors = plain.value_limits(rewards, discounts), np.empty_like(rewards)
-        for _ in range(plain.N_ROUNDS):
+        order = np.lexsort(actions.T)
+        for i in range(plain.N_SWEEPS):
             choices = self.spaces.comparable(self.choices)
-            for _ in range(plain.N_SWEEPS):
-                compiled.sweep(
-                    self.values, choices, *moves, limits, s.fitness_rate, errors, plain.SMOOTH
-                )
-            self._score(actions, errors)
+            compiled.sweep(self.values, choices, *moves, limits, s.fitness_rate / 2**i, errors)
+            if i % 2:
+                self._score(actions, order, errors)
         self.evolve(self.state, s, self.rng)
-        self._score(actions, errors)
+        self._score(actions, order, errors)
         self.actions.clear()
 
-    def _score(self, actions: Doubles, errors: Doubles) -> None:
+    def _score(self, actions: Doubles, order: Indices, errors: Doubles) -> None:
         state = self.state
         genes = state.actions[state.members[: self.n_cells]]
         sums = np.zeros((*genes.shape[:2], 3))
         slots = self.spaces.comparable(genes)
-        compiled.add_up(slots, self.near, self.shares, actions, errors, sums)
+        compiled.add_up(slots, self.near, self.shares, actions, order, errors, sums)
         cells = np.flatnonzero((sums[..., 2] > plain.TRIED).any(axis=1))
         totals, evidence = sums[cells, :, :2], sums[cells, :, 2:]
         tried = evidence > plain.TRIED
-        fitness = self.values[cells, None] + totals / np.maximum(evidence, plain.TRIED)
+        near, shares = self.around
+        values = np.einsum("ck,ckv->cv", shares[cells], self.values[near[cells]])
+        fitness = values[:, None] + totals / np.maximum(evidence, plain.TRIED)
         self.choices[cells] = genes[
             cells[:, None], np.where(tried, fitness, -np.inf).argmax(axis=1)
         ]

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...base.kernels import jitable, kernel, strict_kernel
-from ...base.types import Doubles
-from ..adaptive_soc import ALIKE, LEAST_LIKENESS
+from ...base.types import Doubles, Indices
+from ..adaptive_soc import ALIKE, LEAST_LIKENESS, SMOOTHING
 from .kernels import evolve
 from .settings import Settings
 from .state import State
@@ -95,7 +95,6 @@ def sweep(
     limits: Doubles,
     rate: float,
     errors: Doubles,
-    SMOOTH: float,
 ) -> None:
     """The chapter's `sweep`. It changes `values`, and fills `errors`."""
     for move in range(len(rewards) - 1, -1, -1):
@@ -117,28 +116,52 @@ def sweep(
         rate_1 = rate * max(1 - gap_1 / ALIKE**2, LEAST_LIKENESS)
         for i in range(near.shape[1]):
             cell, share = near[start, i], shares[start, i]
-            values[cell, 0] += rate_0 * share * (error_0 + SMOOTH * (here_0 - values[cell, 0]))
-            values[cell, 1] += rate_1 * share * (error_1 + SMOOTH * (here_1 - values[cell, 1]))
+            values[cell, 0] += rate_0 * share * (error_0 + SMOOTHING * (here_0 - values[cell, 0]))
+            values[cell, 1] += rate_1 * share * (error_1 + SMOOTHING * (here_1 - values[cell, 1]))
 
 
 @kernel
 def add_up(
-    slots: Doubles, near: Nodes, shares: Doubles, actions: Doubles, errors: Doubles, sums: Doubles
+    slots: Doubles,
+    near: Nodes,
+    shares: Doubles,
+    actions: Doubles,
+    order: Indices,
+    errors: Doubles,
+    sums: Doubles,
 ) -> None:
-    """Add to `sums`, for each of `slots`, the weighted errors of both kinds and the weights."""
-    _, n_slots, n_genes = slots.shape
-    for move in range(len(errors)):
-        error_0, error_1, first = errors[move, 0], errors[move, 1], actions[move, 0]
+    """Add to `sums`, for each of `slots`, the weighted errors of both kinds, and the weights.
+
+    `order` puts moves of equal actions together. Each such group is first added up by cell, so
+    that its action is compared with a cell's slots only once.
+    """
+    n_cells, n_slots, n_genes = slots.shape
+    group, touched, n_touched = np.zeros((n_cells, 3)), np.empty(n_cells + 1, np.uint32), 0
+    for place, move in enumerate(order):
+        error_0, error_1 = errors[move, 0], errors[move, 1]
         for i in range(near.shape[1]):
             cell, share = near[2 * move, i], shares[2 * move, i]
+            touched[n_touched] = cell
+            n_touched += group[cell, 2] == 0  # no share is 0
+            group[cell, 0] += share * error_0
+            group[cell, 1] += share * error_1
+            group[cell, 2] += share
+        goes_on = place + 1 < len(order)
+        for gene in range(n_genes):
+            goes_on = goes_on and actions[order[place + 1], gene] == actions[move, gene]
+        if goes_on:
+            continue
+        for i in range(n_touched):
+            cell = touched[i]
             for slot in range(n_slots):
-                gap = (slots[cell, slot, 0] - first) ** 2
-                for gene in range(1, n_genes):
+                gap = 0.0
+                for gene in range(n_genes):
                     gap += (slots[cell, slot, gene] - actions[move, gene]) ** 2
-                weight = share * max(1 - gap / ALIKE**2, 0.0)
-                sums[cell, slot, 0] += weight * error_0
-                sums[cell, slot, 1] += weight * error_1
-                sums[cell, slot, 2] += weight
+                if gap < ALIKE**2:
+                    for kind in range(3):
+                        sums[cell, slot, kind] += (1 - gap / ALIKE**2) * group[cell, kind]
+            group[cell, 0] = group[cell, 1] = group[cell, 2] = 0.0
+        n_touched = 0
 
 
 @strict_kernel

@@ -34,19 +34,18 @@ def cells_in_use(agent: Any) -> Cells:
     return np.nonzero(agent.members_[..., 0] != EMPTY)
 
 
-def nearest_rules(agent: Any, observations: Doubles) -> Indices:
-    """The number of the rule whose cell is nearest to each observation."""
-    cells = agent.weights_.reshape(-1, agent.weights_.shape[-1])
-    in_use = cells.compress(agent.members_[..., 0].ravel() != EMPTY, axis=0)
-    return np.asarray(
-        cdist(agent._spaces.scaled(observations), in_use, "sqeuclidean").argmin(axis=1)
-    )
-
-
 def nearest_cells(agent: Any, observations: Doubles) -> Cells:
     """Each observation's nearest cell with slots."""
-    rules = nearest_rules(agent, observations)
-    return tuple(each[rules] for each in cells_in_use(agent))
+    in_use = np.flatnonzero(agent.members_[..., 0] != EMPTY)
+    cells = agent.weights_.reshape(-1, agent.weights_.shape[-1]).take(in_use, axis=0)
+    nearest = cdist(agent._spaces.scaled(observations), cells, "sqeuclidean").argmin(axis=1)
+    return np.divmod(in_use[nearest], agent.members_.shape[1])
+
+
+def nearest_rules(agent: Any, observations: Doubles) -> Indices:
+    """The number of the rule that acts on each observation."""
+    numbers = (agent.members_[..., 0] != EMPTY).cumsum().reshape(agent.members_.shape[:2]) - 1
+    return np.asarray(numbers[nearest_cells(agent, observations)])
 
 
 def fittest_slots(agent: Any, cells: Cells) -> Cells:
