@@ -41,6 +41,7 @@ website:
           - soc/03_population.ipynb
           - soc/04_soc.ipynb
           - soc/05_your_environment.ipynb
+          - soc/06_adaptive_soc.ipynb
       - section: Results
         contents:
           - experiments/somlp.ipynb

@@ -5,6 +5,7 @@
 # %% auto #0
 __all__ = [
     "ALIKE",
+    "DOUBT",
     "GROWTH",
     "LEAST_LIKENESS",
     "N_SWEEPS",
@@ -75,7 +76,6 @@ class Agent(soc.Agent):
 
     def __init__(self, parameters: Any, spaces: Spaces, seed: int) -> None:
         self.parameters, self.spaces, self.rng = parameters, spaces, np.random.default_rng(seed)
-        self.rng.random((*parameters.shape, len(spaces.unit)))  # `SOC` draws a map that it discards
         self.cells, self.population = [], []
         self.prototypes: list[Doubles] = []
         self.choices: list[Doubles] = []  # for each cell, the genes that exploit and that explore
@@ -145,7 +145,7 @@ def shares(agent: Agent, observation: Doubles) -> tuple[Indices, Doubles]:
     """The cells nearest to `observation`, the winner first, and the share of each."""
     squared = (((agent.prototypes - observation) / agent.unit) ** 2).sum(axis=1)
     near = squared.argsort(kind="stable")[: agent.parameters.n_neighbours]
-    weights = 1.01 * squared[near[-1]] + 1e-12 - squared[near]  # the last gets just above 0
+    weights = 1.0001 * squared[near[-1]] + 1e-12 - squared[near]  # the last gets just above 0
     return near, weights / weights.sum()
 
 
@@ -191,6 +191,7 @@ def sweep(
 
 # %% ../../nbs/soc/06_adaptive_soc.ipynb #d1859e69
 TRIED = 0.05
+DOUBT = 0.001  # shrinks each mean a little, or slots that rest on the same move would tie
 
 
 def score(agent: Agent, starts: list[Any], errors: Doubles) -> None:
@@ -204,7 +205,7 @@ def score(agent: Agent, starts: list[Any], errors: Doubles) -> None:
         totals[near] += (weights[:, None] * alike)[..., None] * error
     for j in np.flatnonzero((evidence > TRIED).any(axis=1)):  # the others keep what they knew
         near, weights = shares(agent, agent.prototypes[j])
-        fitness = weights @ agent.values[near] + totals[j] / np.maximum(evidence[j], TRIED)[:, None]
+        fitness = weights @ agent.values[near] + totals[j] / (evidence[j, :, None] + DOUBT)
         fitness[evidence[j] <= TRIED] = -np.inf
         agent.choices[j] = genes[j, fitness.argmax(axis=0)]
         for slot, each in zip(slots[j], fitness[:, 0], strict=True):

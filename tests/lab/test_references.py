@@ -19,7 +19,7 @@ from somlearn.lab.running.policies import PolicyTest
 from somlearn.lab.running.runs import Run
 from somlearn.lab.running.streams import StreamProblem
 from somlearn.lab.settings import shipped
-from somlearn.soc.engine.adaptive import ADAPTIVE
+from somlearn.soc.engine.adaptive import ADAPTIVE, WITHOUT_MEMORY
 
 REFERENCES = Path(__file__).with_name("references.json")
 stream = partial(StreamProblem, n_tasks=3, samples_per_task=200, split="test", test_samples=10)
@@ -33,7 +33,9 @@ RUNS = [
     Run("StreamingLDA", {}, stream("rotated", order="returning"), 0),
     Run("SubspaceMap", {"node_size": 10}, stream("rotated", order="fading"), 0),
     Run("QLearning", {}, PolicyTest([10_000], maze="one_wall"), 0),
-    Run("SOC", ADAPTIVE, PolicyTest([100_000], maze="random", maze_seed=100), 0),
+    Run("TileSarsa", {}, PolicyTest([20_000], env="MountainCar-v0", test_every=20), 0),
+    Run("SOC", ADAPTIVE, PolicyTest([3000], env="Pendulum-v1", test_every=20), 0),
+    Run("SOC", WITHOUT_MEMORY, PolicyTest([100_000], maze="random", maze_seed=100), 0),
     Run("SOC", {}, MazeTrials("one_wall", {}, n_trials=200), 0),
 ]
 

@@ -1,4 +1,4 @@
-"""The adaptive SOC, in mazes and in any other environment."""
+"""SOC in mazes and in any other environment, with and without a memory."""
 
 import pickle
 import signal
@@ -15,7 +15,15 @@ from test_soc import assert_same
 
 from somlearn import SOC, Maze, load, soc
 from somlearn.lab.running.policies import MOVED_GAP, frozen_score
+from somlearn.soc.engine.adaptive import WITHOUT_MEMORY
 from somlearn.soc.engine.random_mazes import random_text
+
+
+def forgetful(**settings):
+    return SOC(**WITHOUT_MEMORY | settings)
+
+
+both_kinds = pytest.mark.parametrize("kind", [SOC.adaptive, forgetful])
 
 
 class Guess(gymnasium.Env):
@@ -39,21 +47,25 @@ class Guess(gymnasium.Env):
 @pytest.mark.parametrize(
     "actions", [Discrete(2, start=4), Box(0, 8, (1, 2)), Box(4, 5, (1,), int)], ids=str
 )
-def test_it_learns_in_the_environments_own_units(actions):
-    agent = SOC.adaptive(random_state=0).learn(Guess(actions), n_steps=1000)
+@both_kinds
+def test_it_learns_in_the_environments_own_units(actions, kind):
+    agent = kind(random_state=0).learn(Guess(actions), n_steps=1000)
     assert (
         frozen_score(agent, Guess(actions)) == 1 and len(agent.history_) == agent.n_steps_ == 1000
     )
 
 
-def test_only_termination_ends_the_future():
+@both_kinds
+def test_only_termination_ends_the_future(kind):
+    near = 0.03 if kind().memory else 0.01  # with a memory, the two cells share a little
     envs = Guess(Discrete(2, start=4)), Guess(Discrete(2, start=4), ending=(False, True))
-    agents = [SOC.adaptive(discount=0.5, random_state=0).learn(env, n_steps=3000) for env in envs]
-    assert [agent.fitness_.max() for agent in agents] == pytest.approx([1, 2], abs=0.01)
+    agents = [kind(discount=0.5, random_state=0).learn(env, n_steps=3000) for env in envs]
+    assert [agent.fitness_.max() for agent in agents] == pytest.approx([1, 2], abs=near)
 
 
-def test_it_goes_on_mid_action_after_saving_and_acting(tmp_path):
-    env, agent = gymnasium.make("Pendulum-v1"), SOC.adaptive(action_repeat=7, random_state=0)
+@both_kinds
+def test_it_goes_on_mid_action_after_saving_and_acting(kind, tmp_path):
+    env, agent = gymnasium.make("Pendulum-v1"), kind(action_repeat=7, random_state=0)
     agent.learn(env, n_steps=333).act([1, 0, 0])
     agent.save(tmp_path / "agent")
     loaded = load(tmp_path / "agent").learn(env, n_steps=667)
@@ -189,14 +201,15 @@ def test_a_wrapped_maze_is_really_stepped():
         (lambda step: signal.raise_signal(signal.SIGINT) or step, KeyboardInterrupt, None),
     ],
 )
-def test_a_fault_is_named_and_keeps_what_was_learnt(fault, error, message):
+@both_kinds
+def test_a_fault_is_named_and_keeps_what_was_learnt(fault, error, message, kind):
     class Faulty(gymnasium.Wrapper):
         def step(self, action):
             step = super().step(action)
             return fault(step) if self.env._elapsed_steps == 100 else step
 
     agent, previous = (
-        SOC.adaptive(random_state=0),
+        kind(random_state=0),
         signal.signal(signal.SIGINT, signal.default_int_handler),
     )
     with pytest.raises(error, match=message):
@@ -223,22 +236,22 @@ def test_other_spaces_are_refused(env, message):
 
 def test_a_full_map_warns():
     with pytest.warns(UserWarning, match="Raise cell_size or shape"):
-        SOC.adaptive(shape=(2, 2)).learn(Maze.one_wall(), n_steps=1000)
+        forgetful(shape=(2, 2)).learn(Maze.one_wall(), n_steps=1000)
 
 
 @pytest.mark.parametrize(
     "maze", [Maze.one_wall(), Maze(random_text(100)), Maze("G....#..\n.......G")]
 )
 def test_the_frozen_policy_is_near_the_fewest_moves(maze):
-    agent = SOC.adaptive(random_state=100).learn(maze, n_steps=300_000)
+    agent = forgetful(random_state=100).learn(maze, n_steps=300_000)
     assert frozen_score(agent, maze) < 1.2 * maze.optimal_steps()
     assert_same(agent.learn(maze, n_steps=99), clone(agent).learn(maze, n_steps=300_099))
 
 
-@pytest.mark.parametrize("noise", [0, 0.01])
-def test_a_wall_cannot_hold_it(noise):
+@pytest.mark.parametrize(("kind", "noise"), [(SOC.adaptive, 0), (forgetful, 0), (forgetful, 0.01)])
+def test_a_wall_cannot_hold_it(kind, noise):
     maze = Maze(".#G\n...", noise=noise, max_steps=2000)
-    agent = SOC.adaptive(random_state=0).learn(maze, n_steps=1000)
+    agent = kind(random_state=0).learn(maze, n_steps=1000)
     agent.actions_[:] = (0, 1)  # every action it knows leads into the border or the wall
     assert (
         frozen_score(agent, maze) < 1000 < frozen_score(agent.set_params(escape_walls=False), maze)
@@ -247,7 +260,7 @@ def test_a_wall_cannot_hold_it(noise):
 
 def test_walls_change_and_it_recovers():
     maze = Maze.one_wall()
-    agent = SOC.adaptive(random_state=100).learn(maze, n_steps=100_000)
+    agent = forgetful(random_state=100).learn(maze, n_steps=100_000)
     maze.reset(options={"start": (4.4, 0.5)})
     maze.change_walls(MOVED_GAP)
     assert maze.step((0, 0))[0].tolist() == [3.5, 0.5]
@@ -281,7 +294,7 @@ def test_plots_draw_and_change_nothing(make, kind):
     assert pickle.dumps(agent) == before
 
 
-def test_three_features_cannot_be_drawn():
+def test_a_map_of_three_features_cannot_be_drawn():
     env = gymnasium.make("Pendulum-v1")
     with pytest.raises(ValueError, match="two bounded features"):
-        soc.plot_policy(SOC().learn(env, n_steps=1), env)
+        soc.plot_map(SOC().learn(env, n_steps=1), env)

@@ -207,7 +207,7 @@ class Replay:
         tried = evidence > plain.TRIED
         near, shares = self.around
         values = np.einsum("ck,ckv->cv", shares[cells], self.values[near[cells]])
-        fitness = values[:, None] + totals / np.maximum(evidence, plain.TRIED)
+        fitness = values[:, None] + totals / (evidence + plain.DOUBT)
         self.choices[cells] = genes[
             cells[:, None], np.where(tried, fitness, -np.inf).argmax(axis=1)
         ]

@@ -74,7 +74,7 @@ def find_shares(
                 near[row, i], shares[row, i] = cell, gap
                 if n_found == k:
                     limit = shares[row, k - 1]
-        radius, total = 1.01 * shares[row, k - 1] + 1e-12, 0.0
+        radius, total = 1.0001 * shares[row, k - 1] + 1e-12, 0.0
         for i in range(k):
             shares[row, i] = radius - shares[row, i]
             total += shares[row, i]

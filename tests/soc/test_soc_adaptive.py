@@ -1,0 +1,226 @@
+"""`SOC.adaptive()`: its memory of moves, and its rules."""
+
+import json
+import pickle
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from test_soc import SMALL, assert_same
+
+from somlearn import SOC, Maze, load
+from somlearn.lab.running.policies import frozen_score, in_other_units
+from somlearn.lab.settings import read_settings
+from somlearn.soc import adaptive_soc, plot_policy
+from somlearn.soc.engine.spaces import Spaces
+
+SAVED = Path(__file__).parents[1] / "saved"
+X = np.random.RandomState(0).rand(40, 3)
+
+
+@pytest.fixture(scope="module")
+def car():
+    env = gymnasium.make("MountainCar-v0")
+    return SOC.adaptive(random_state=100).learn(env, n_steps=30_000), env
+
+
+@pytest.fixture(scope="module")
+def pendulum():
+    env = gymnasium.make("Pendulum-v1")
+    return SOC.adaptive(random_state=0).learn(env, n_steps=1000), env
+
+
+@pytest.mark.parametrize(
+    ("env", "changes"),
+    [
+        (gymnasium.make("CartPole-v1"), {}),
+        (gymnasium.make("Pendulum-v1"), {"memory": 150, "shape": (7, 7), "n_neighbours": 3}),
+        (Maze(SMALL, max_steps=25, noise=0.1), {"max_hold": 2, "curiosity": 1, "n_novel": 2}),
+    ],
+    ids=["discrete", "full", "two genes"],
+)
+def test_the_estimator_is_the_chapters_loop(env, changes):
+    env = gymnasium.wrappers.RescaleAction(env, -2.0, 2.0) if isinstance(env, Maze) else env
+    parameters, returns = adaptive_soc.Parameters(**changes), []
+    plain = adaptive_soc.Agent(parameters, Spaces.of(env, scale=False), seed=3)
+    plain.rng.random((*parameters.shape, len(plain.unit)))
+    while plain.n_steps < 900:
+        returns.append(adaptive_soc.run_trial(plain, env))
+    agent = SOC.adaptive(**changes, random_state=3).learn(env, n_trials=len(returns))
+    fitness = [slot.fitness for cell in plain.cells for slot in cell.best + cell.novel]
+    tried = np.where(agent.visits_ > 0, agent.fitness_, -np.inf)[agent.members_ >= 0]
+    np.testing.assert_allclose(agent.history_["reward"], returns)
+    np.testing.assert_allclose(agent.rules().iloc[:, : len(plain.unit)], plain.prototypes, atol=1e-9)
+    np.testing.assert_array_equal(agent.actions_, [each.action for each in plain.population])
+    np.testing.assert_allclose(tried, fitness)
+
+
+def test_it_solves_the_mountain_car_untuned(car):
+    assert frozen_score(*car, every=10) > -130
+
+
+def test_it_solves_a_maze_and_leaves_it_unchanged():
+    maze = Maze.one_wall()
+    maze.reset(seed=0)
+    before = pickle.dumps(maze)
+    agent = SOC.adaptive(random_state=100).learn(maze, n_steps=30_000)
+    assert pickle.dumps(maze) == before
+    assert frozen_score(agent, maze) < 1.2 * maze.optimal_steps()
+
+
+@pytest.mark.parametrize("units", ["observations", "rewards"])
+def test_units_do_not_matter(pendulum, units):
+    agent, env = pendulum
+    other = clone(agent).learn(in_other_units(env, units), n_steps=1000)
+    factor = 100 if units == "rewards" else 1
+    np.testing.assert_allclose(other.history_["reward"], factor * agent.history_["reward"])
+
+
+@pytest.mark.parametrize("make", [lambda: Maze(SMALL, noise=0.1), lambda: gymnasium.make("CartPole-v1")])
+def test_where_learning_stops_makes_no_difference(make, tmp_path):
+    agent, env = SOC.adaptive(memory=500, random_state=0), make()
+    for n_steps in 1, 198, 2, 1000, 1, 1, 797:
+        agent.learn(env, n_steps=n_steps).save(tmp_path / "agent")
+        agent = load(tmp_path / "agent")
+    assert_same(agent, clone(agent).learn(make(), n_steps=2000))
+
+
+def test_its_size_stops_growing():
+    agent, env = SOC.adaptive(shape=(5, 5), memory=300, random_state=0), gymnasium.make("Pendulum-v1")
+    sizes = [len(pickle.dumps(agent.learn(env, n_steps=n_steps))) for n_steps in (2000, 6000)]
+    assert len(agent.rules()) == 25 and sizes[1] < 1.05 * sizes[0]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"shape": (3, 3)},
+        {"cell_size": 2},
+        {"n_best": 3},
+        {"experience_per_individual": 5},
+        {"fitness_rate": 0.1},
+        {"discount": 1},
+        {"initial_fitness": -50},
+        {"differential_weight": (0, 2)},
+        {"alternation": "step"},
+        {"inheritance_radius": 0},
+        {"average_fitness": False},
+        {"scale_observations": False},
+        {"action_repeat": 3},
+        {"memory": 1},
+        {"max_hold": 1},
+        {"n_neighbours": 1},
+        {"curiosity": 0},
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("error")
+def test_every_setting_changes_the_result(pendulum, changes):
+    agent, env = pendulum
+    other = clone(agent).set_params(**changes).learn(env, n_steps=1000)
+    assert np.isfinite(other.fitness_).all() and not other.rules().equals(agent.rules())
+
+
+@pytest.mark.parametrize("memory", [0, 100])
+def test_memory_cannot_be_switched_midway(memory):
+    agent = SOC(memory=memory).learn(Maze(SMALL), n_steps=5).set_params(memory=100 - memory)
+    with pytest.raises(ValueError, match="memory cannot be switched"):
+        agent.learn(Maze(SMALL), n_steps=5)
+
+
+@pytest.mark.parametrize("kind", [SOC, SOC.adaptive])
+@pytest.mark.parametrize("env", [Maze(SMALL), gymnasium.make("CartPole-v1")], ids=["maze", "pole"])
+def test_the_progress_bar_counts_this_call(kind, env, capsys):
+    agent = kind(random_state=0).learn(env, n_trials=2)
+    assert not capsys.readouterr().err
+    agent.learn(env, n_trials=3, progress=True).learn(env, n_steps=77, progress=True)
+    shown = capsys.readouterr().err
+    assert "3/3" in shown and "77/77" in shown
+
+
+@pytest.mark.parametrize("kind", [SOC, SOC.adaptive])
+def test_the_rule_that_is_named_is_the_one_that_acts(kind):
+    agent = kind(greedy=True, random_state=0).learn(gymnasium.make("Pendulum-v1"), n_steps=1000)
+    rules = agent.rules(["cos", "sin", "spin"])
+    assert list(rules) == ["cos", "sin", "spin", "action", "value", "visits"]
+    for observation in 2 * X - 1:
+        rule = agent.explain(observation)
+        assert rule["action"] == agent.act(observation)[0]
+        assert rule.tolist() == rules.loc[rule.name].tolist()
+    assert [agent.explain(each).name for each in rules.to_numpy()[:9, :3]] == list(range(9))
+
+
+def test_rules_are_in_the_environments_units(pendulum, car):
+    rules = pendulum[0].rules()
+    np.testing.assert_allclose(rules.x0**2 + rules.x1**2, 1, rtol=1e-5)
+    assert rules.action.abs().max() == 2
+    assert set(car[0].rules().action) == {0, 1, 2}
+    assert "action1" in SOC().learn(Maze(SMALL), n_steps=1).rules()
+
+
+def test_a_few_rules_keep_the_return(car, tmp_path):
+    agent, env = car
+    before = pickle.dumps(agent)
+    small = agent.simplified(env, max_rules=12, n_trials=5, n_rounds=3)
+    assert pickle.dumps(agent) == before
+    assert len(small.rules()) <= 12 and len(small.rules().merge(agent.rules())) == len(small.rules())
+    assert frozen_score(small, env, every=10) > frozen_score(agent, env, every=10) - 10
+    small.save(tmp_path / "small")
+    assert len(load(tmp_path / "small").learn(env, n_steps=500).rules()) == len(small.rules())
+
+
+def test_the_papers_agent_can_be_simplified():
+    agent = SOC(random_state=0).learn(maze := Maze(SMALL, max_steps=20), n_steps=5000)
+    small = agent.simplified(maze, max_rules=3, n_trials=2, n_rounds=2)
+    assert len(small.rules()) <= 3 and small.learn(maze, n_steps=9).n_steps_ == 9
+
+
+def test_any_two_features_can_be_drawn(pendulum):
+    agent, env = pendulum
+    ax = plot_policy(agent, env, features=(2, 1), at=(0.5, 9, 9), names=["cos", "$sin$", "spin"])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("spin", "$sin$")
+    assert not ax.yaxis.label.get_parse_math()
+    arrows = ax.collections[0]
+    acted = [agent.act((0.5, y, x))[0] for x, y in zip(arrows.X, arrows.Y, strict=True)]
+    np.testing.assert_allclose(2 * arrows.U, acted, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda agent, env: agent.rules(["a", "b"]), "3 different names"),
+        (lambda agent, env: agent.rules("abc"), "3 different names"),
+        (lambda agent, env: agent.rules(["a", "b", "value"]), "own column 'value'"),
+        (lambda agent, env: agent.explain([0, np.nan, 0]), "3 finite numbers"),
+        (lambda agent, env: agent.simplified(env, max_rules=0), "max_rules"),
+        (lambda agent, env: agent.simplified(Maze("G")), "other observations"),
+        (lambda agent, env: plot_policy(agent, env, features=(1, 1)), "two different"),
+        (lambda agent, env: plot_policy(agent, env, features=(0, 3)), "at most 2"),
+        (lambda agent, env: plot_policy(agent, env, at=[0]), "3 finite numbers"),
+    ],
+)
+def test_bad_input_is_named(pendulum, call, message):
+    with pytest.raises(ValueError, match=message):
+        call(*pendulum)
+    with pytest.raises(NotFittedError):
+        call(SOC(), pendulum[1])
+
+
+@pytest.mark.filterwarnings("ignore:The map has used all")
+@pytest.mark.parametrize("folder", ["online", "memory"])
+def test_a_saved_agent_keeps_its_actions_and_goes_on(folder):
+    path = SAVED / "format1_agents" / folder / "agent.safetensors"
+    expected, agent = json.loads(path.with_name("expected.json").read_text()), load(path)
+    assert np.allclose([agent.act(2 * x - 1) for x in X], expected["actions"])
+    agent = load(path).learn(gymnasium.make("Pendulum-v1"), n_steps=500)
+    assert np.allclose(agent.fitness_.sum(axis=(1, 2)), expected["fitness"])
+
+
+def test_settings_by_task_of_an_earlier_release_are_passed_over(tmp_path, caplog):
+    path = tmp_path / "old.ini"
+    path.write_text("[profile.quick]\npendulum_seeds = 2\n[soc.pendulum]\naction_repeat = 3\n")
+    assert read_settings("quick", path) == read_settings("quick")
+    assert "pendulum_seeds is no longer used" in caplog.text and "[soc.pendulum]" in caplog.text
