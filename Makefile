@@ -53,7 +53,7 @@ benchmarks: $(VENV)/has-benchmark $(VENV)/has-dev  ## time this machine; set SOM
 	$(RUN)/jupyter execute --inplace nbs/benchmarks.ipynb
 	$(SYNC)
 
-peers: $(VENV)/has-benchmark  ## compute the runs of Stable-Baselines3 again
+peers: $(VENV)/has-benchmark  ## compute SOC's peers, and its held-out tasks, again
 	$(RUN)/python -c "from somlearn.lab.studies.beyond_soc import PEERS; from somlearn.lab.reproduction import Reproduction; Reproduction('paper', 'figures').gather(PEERS, recompute=True)"
 
 avalanche:  ## compute the comparison with Avalanche again, in an environment of its own (6 GB)

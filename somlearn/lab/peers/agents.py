@@ -225,12 +225,14 @@ class XCSF(ListedActions):
     reward_scale: float = 0.01
     spread: float = 0.2  # the least half-width of a new rule's box
     prediction: str = "rls_linear"
+    n_replays: int = 2
 
     libraries: ClassVar[tuple[str, ...]] = ("xcsf",)
 
     def _prepare(self) -> None:
         import xcsf
 
+        self.past: list[tuple[Any, ...]] = []
         self.model = xcsf.XCS(
             x_dim=len(self.low),
             y_dim=1,
@@ -247,15 +249,16 @@ class XCSF(ListedActions):
         return self.model.predict(seen[None])[0]
 
     def _begin(self, seen: Doubles) -> int:
-        self.seen, self.values = seen, self._values(seen)
-        explore = self.rng.random() < self.epsilon
-        return int(self.rng.integers(len(self.actions)) if explore else self.values.argmax())
+        self.seen, explore = seen, self.rng.random() < self.epsilon
+        return int(self.rng.integers(len(self.actions)) if explore else self._values(seen).argmax())
 
     def _step(self, choice: int, reward: float, seen: Doubles, terminated: bool) -> int:
-        before, following = self.seen, self._begin(seen)
-        future = 0.0 if terminated else self.discount * self.values.max()
-        self.model.fit(before, choice, self.reward_scale * reward + future)
-        return following
+        self.past.append((self.seen, choice, self.reward_scale * reward, seen, terminated))
+        for i in self.rng.integers(len(self.past), size=self.n_replays):
+            before, action, earned, after, final = self.past[i]
+            future = 0.0 if final else self.discount * self._values(after).max()
+            self.model.fit(before, action, earned + future)
+        return self._begin(seen)
 
 
 # %% ../../../nbs/lab/peers/agents.ipynb #0996102c

@@ -4,15 +4,22 @@
 
 # %% auto #0
 __all__ = [
+    "BOUNDS",
     "CLASSIC",
     "HELD_OUT",
     "PEER_SEEDS",
+    "PPO_SEEDS",
+    "PPO_STEPS",
+    "SARSA",
+    "SARSA_STEPS",
     "STEPS",
     "TASKS",
+    "XCSF",
+    "XCSF_STEPS",
     "ZOO",
     "peer_runs",
+    "ppo_runs",
     "task_runs",
-    "zoo_runs",
 ]
 
 # %% ../../../nbs/lab/studies/control_tasks.ipynb #7d9bebc6
@@ -49,53 +56,92 @@ def task_runs(
 
 # %% ../../../nbs/lab/studies/control_tasks.ipynb #1050cacc
 # fmt: off
-ZOO: dict[tuple[str, str], dict[str, Any]] = {
-    ("PPO", "CartPole-v1"): {
+ZOO: dict[str, dict[str, Any]] = {
+    "CartPole-v1": {
         "n_timesteps": 100_000, "n_envs": 8, "n_steps": 32, "batch_size": 256, "gae_lambda": 0.8,
         "gamma": 0.98, "n_epochs": 20, "learning_rate": "lin_0.001", "clip_range": "lin_0.2",
     },
-    ("PPO", "Acrobot-v1"): {
+    "Acrobot-v1": {
         "n_timesteps": 1_000_000, "normalize": True, "n_envs": 16, "n_steps": 256,
         "gae_lambda": 0.94, "gamma": 0.99, "n_epochs": 4,
     },
-    ("PPO", "MountainCar-v0"): {
+    "MountainCar-v0": {
         "n_timesteps": 1_000_000, "normalize": True, "n_envs": 16, "n_steps": 16,
         "gae_lambda": 0.98, "gamma": 0.99, "n_epochs": 4,
     },
-    ("PPO", "MountainCarContinuous-v0"): {
+    "MountainCarContinuous-v0": {
         "n_timesteps": 20_000, "normalize": True, "n_envs": 1, "n_steps": 8, "batch_size": 256,
         "gamma": 0.9999, "learning_rate": 7.77e-05, "ent_coef": 0.00429, "clip_range": 0.1,
         "n_epochs": 10, "gae_lambda": 0.9, "max_grad_norm": 5, "vf_coef": 0.19, "use_sde": True,
         "policy_kwargs": {"log_std_init": -3.29, "ortho_init": False},
     },
-    ("PPO", "Pendulum-v1"): {
+    "Pendulum-v1": {
         "n_timesteps": 100_000, "n_envs": 4, "n_steps": 1024, "gae_lambda": 0.95, "gamma": 0.9,
         "n_epochs": 10, "learning_rate": 0.001, "use_sde": True, "sde_sample_freq": 4,
     },
-    ("PPO", "LunarLander-v3"): {
+    "LunarLander-v3": {
         "n_timesteps": 1_000_000, "n_envs": 16, "n_steps": 1024, "batch_size": 64,
         "gae_lambda": 0.98, "gamma": 0.999, "n_epochs": 4, "ent_coef": 0.01,
     },
-    ("DQN", "MountainCar-v0"): {
-        "n_timesteps": 120_000, "learning_rate": 0.004, "batch_size": 128, "buffer_size": 10_000,
-        "learning_starts": 1000, "gamma": 0.98, "target_update_interval": 600, "train_freq": 16,
-        "gradient_steps": 8, "exploration_fraction": 0.2, "exploration_final_eps": 0.07,
-        "policy_kwargs": {"net_arch": [256, 256]},
-    },
-    ("SAC", "Pendulum-v1"): {"n_timesteps": 20_000, "learning_rate": 0.001},
 }
 # fmt: on
 
 
-def zoo_runs(algorithm: str, name: str, steps: list[int] = STEPS) -> list[Run]:
-    """The runs of `algorithm` with the Zoo's settings for the task `name`."""
-    published = ZOO[algorithm, TASKS[name]["env"]]
-    rollout = published.get("n_envs", 1) * published.get("n_steps", 1)
-    ends = {min(each, published["n_timesteps"]) // rollout * rollout for each in steps} - {0}
-    settings = {"algorithm": algorithm, "published": published}
-    return task_runs(name, algorithm, "StableBaselines", settings, PEER_SEEDS, sorted(ends))
+PPO_SEEDS = 1
+PPO_STEPS = dict.fromkeys(TASKS, 200_000) | {
+    "MountainCarContinuous": 10_000,
+    "Pendulum": 50_000,
+    "Noisy Pendulum": 50_000,
+    "LunarLander": 50_000,
+}
+
+
+def ppo_runs(name: str) -> list[Run]:
+    """The runs of PPO with the Zoo's settings for the task `name`."""
+    published = ZOO[TASKS[name]["env"]]
+    rollout = published["n_envs"] * published["n_steps"]
+    last = min(published["n_timesteps"], PPO_STEPS[name])
+    ends = {min(each, last) // rollout * rollout for each in STEPS} - {0}
+    settings = {"algorithm": "PPO", "published": published}
+    return task_runs(name, "PPO", "StableBaselines", settings, PPO_SEEDS, sorted(ends))
+
+
+# %% ../../../nbs/lab/studies/control_tasks.ipynb #a2a73f95
+# fmt: off
+BOUNDS = {
+    "CartPole-v1": [2.4, 3, 0.21, 3.5],
+    "Acrobot-v1": [1, 1, 1, 1, 7, 14],
+    "LunarLander-v3": [1, 1.5, 1.5, 1.5, 1, 1.5, 1, 1],
+}
+SARSA: dict[str, dict[str, Any]] = {
+    "CartPole-v1": {},
+    "Acrobot-v1": {"n_tiles": 3, "rate": 0.2, "epsilon": 0},
+    "MountainCar-v0": {"n_tiles": 8, "rate": 0.2, "epsilon": 0},
+    "MountainCarContinuous-v0": {"action_repeat": 8, "initial_value": 50, "epsilon": 0.1},
+    "Pendulum-v1": {"n_tiles": 4, "discount": 0.97, "trace_decay": 0.7, "rate": 0.3},
+    "LunarLander-v3": {"n_tiles": 3, "rate": 0.05},
+}
+XCSF: dict[str, dict[str, Any]] = {
+    "CartPole-v1": {"reward_scale": 0.05, "population": 200, "spread": 0.5},
+    "Acrobot-v1": {"reward_scale": 0.05, "population": 200, "spread": 0.5, "action_repeat": 2},
+    "MountainCar-v0": {"reward_scale": 0.05, "spread": 0.05, "epsilon": 0.4, "action_repeat": 6},
+    "MountainCarContinuous-v0": {"spread": 0.05, "epsilon": 0.5, "action_repeat": 16},
+    "Pendulum-v1": {"discount": 0.9, "spread": 0.1, "action_repeat": 3},
+    "LunarLander-v3": {"population": 200, "spread": 0.5, "action_repeat": 3},
+}
+# fmt: on
+SARSA_STEPS, XCSF_STEPS = STEPS[:4], STEPS[:2]
 
 
 def peer_runs() -> list[Run]:
     """The runs of all peers on all tasks."""
-    return []
+    found = []
+    for name, task in TASKS.items():
+        env = task["env"]
+        bounds = {"bounds": BOUNDS.get(env)}
+        found += task_runs(
+            name, "Sarsa(λ)", "TileSarsa", bounds | SARSA[env], PEER_SEEDS, SARSA_STEPS
+        )
+        rules = bounds | {"discount": 0.95} | XCSF[env]
+        found += task_runs(name, "XCSF", "XCSF", rules, PEER_SEEDS, XCSF_STEPS) + ppo_runs(name)
+    return found
