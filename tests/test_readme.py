@@ -14,7 +14,7 @@ ROOT = Path(__file__).parent.parent
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(("block", "made"), [(0, "rows"), (1, "stream"), (2, "action")])
+@pytest.mark.parametrize(("block", "made"), [(0, "rows"), (1, "stream"), (2, "rules")])
 def test_the_code_runs(block, made):
     names = {}
     exec(re.findall(r"```python\n(.*?)```", README, re.DOTALL)[block], names)

@@ -53,7 +53,9 @@ def test_the_estimator_is_the_chapters_loop(env, changes):
     fitness = [slot.fitness for cell in plain.cells for slot in cell.best + cell.novel]
     tried = np.where(agent.visits_ > 0, agent.fitness_, -np.inf)[agent.members_ >= 0]
     np.testing.assert_allclose(agent.history_["reward"], returns)
-    np.testing.assert_allclose(agent.rules().iloc[:, : len(plain.unit)], plain.prototypes, atol=1e-9)
+    np.testing.assert_allclose(
+        agent.rules().iloc[:, : len(plain.unit)], plain.prototypes, atol=1e-9
+    )
     np.testing.assert_array_equal(agent.actions_, [each.action for each in plain.population])
     np.testing.assert_allclose(tried, fitness)
 
@@ -79,7 +81,9 @@ def test_units_do_not_matter(pendulum, units):
     np.testing.assert_allclose(other.history_["reward"], factor * agent.history_["reward"])
 
 
-@pytest.mark.parametrize("make", [lambda: Maze(SMALL, noise=0.1), lambda: gymnasium.make("CartPole-v1")])
+@pytest.mark.parametrize(
+    "make", [lambda: Maze(SMALL, noise=0.1), lambda: gymnasium.make("CartPole-v1")]
+)
 def test_where_learning_stops_makes_no_difference(make, tmp_path):
     agent, env = SOC.adaptive(memory=500, random_state=0), make()
     for n_steps in 1, 198, 2, 1000, 1, 1, 797:
@@ -89,7 +93,10 @@ def test_where_learning_stops_makes_no_difference(make, tmp_path):
 
 
 def test_its_size_stops_growing():
-    agent, env = SOC.adaptive(shape=(5, 5), memory=300, random_state=0), gymnasium.make("Pendulum-v1")
+    agent, env = (
+        SOC.adaptive(shape=(5, 5), memory=300, random_state=0),
+        gymnasium.make("Pendulum-v1"),
+    )
     sizes = [len(pickle.dumps(agent.learn(env, n_steps=n_steps))) for n_steps in (2000, 6000)]
     assert len(agent.rules()) == 25 and sizes[1] < 1.05 * sizes[0]
 
@@ -166,7 +173,9 @@ def test_a_few_rules_keep_the_return(car, tmp_path):
     before = pickle.dumps(agent)
     small = agent.simplified(env, max_rules=12, n_trials=5, n_rounds=3)
     assert pickle.dumps(agent) == before
-    assert len(small.rules()) <= 12 and len(small.rules().merge(agent.rules())) == len(small.rules())
+    assert len(small.rules()) <= 12 and len(small.rules().merge(agent.rules())) == len(
+        small.rules()
+    )
     assert frozen_score(small, env, every=10) > frozen_score(agent, env, every=10) - 10
     small.save(tmp_path / "small")
     assert len(load(tmp_path / "small").learn(env, n_steps=500).rules()) == len(small.rules())

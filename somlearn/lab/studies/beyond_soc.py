@@ -48,8 +48,8 @@ NOISES = (0.1, 0.3, 0.6)
 
 # The ablation's runs are short, and play a quarter of the test's episodes.
 ABLATION: dict[str, dict[str, Any]] = {
-    name: task | {"steps": [50_000], "test_every": 4} for name, task in CLASSIC.items()
-} | {"One-Wall": {"maze": "one_wall", "steps": [50_000]}}
+    name: task | {"steps": [40_000], "test_every": 4} for name, task in CLASSIC.items()
+} | {"One-Wall": {"maze": "one_wall", "steps": [40_000]}}
 OPTIONS: dict[str, dict[str, Any]] = {
     "as written": {},
     "features not scaled": {"scale_observations": False},
@@ -119,8 +119,14 @@ def runs(settings: Settings) -> list[Run]:
     for method, seeds in (OURS, profile.ablation_seeds), (FORGETFUL, many), ("SOC()", many):
         add("recovery", "One-Wall", method, range(seeds), RECOVERY)
         for noise in NOISES:
-            problem = {"maze": "one_wall", "noise": noise, "steps": [200_000]}
-            add("noise", "One-Wall", method, range(min(seeds, few)), problem)
+            steps = [200_000 if method == OURS else 1_000_000]
+            add(
+                "noise",
+                "One-Wall",
+                method,
+                range(seeds),
+                {"maze": "one_wall", "noise": noise, "steps": steps},
+            )
     return found
 
 
