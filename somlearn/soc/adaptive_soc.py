@@ -74,7 +74,9 @@ class Move(NamedTuple):
 class Agent(soc.Agent):
     """An agent with no cells yet. `spaces` turns its genes into the environment's actions."""
 
-    def __init__(self, parameters: Any, spaces: Spaces, seed: int) -> None:
+    parameters: Any  # the `Parameters` above, which have all that the paper's `evolve` reads
+
+    def __init__(self, parameters: Parameters, spaces: Spaces, seed: int) -> None:
         self.parameters, self.spaces, self.rng = parameters, spaces, np.random.default_rng(seed)
         self.cells, self.population = [], []
         self.prototypes: list[Doubles] = []

@@ -98,9 +98,9 @@ def runs(settings: Settings) -> list[Run]:
         found.extend(Run(learner, values, PolicyTest(**problem), seed, labels) for seed in seeds)
 
     for name, task in CLASSIC.items():
-        seeds, first = range(profile.control_seeds), few if name in SIMPLIFIED else 0
-        add("tasks", name, OURS, seeds[:first], task | {"steps": STEPS, "max_rules": 50})
-        add("tasks", name, OURS, seeds[first:], task | {"steps": STEPS})
+        every, first = range(profile.control_seeds), few if name in SIMPLIFIED else 0
+        add("tasks", name, OURS, every[:first], task | {"steps": STEPS, "max_rules": 50})
+        add("tasks", name, OURS, every[first:], task | {"steps": STEPS})
 
     tuning = range(FIRST_VALIDATION_SEED, FIRST_VALIDATION_SEED + profile.ablation_seeds)
     for name, problem in ABLATION.items():

@@ -90,8 +90,8 @@ ZOO: dict[str, dict[str, Any]] = {
 PPO_SEEDS = 1
 PPO_STEPS = dict.fromkeys(TASKS, 200_000) | {
     "MountainCarContinuous": 10_000,
-    "Pendulum": 50_000,
-    "Noisy Pendulum": 50_000,
+    "Pendulum": 25_000,
+    "Noisy Pendulum": 25_000,
     "LunarLander": 50_000,
 }
 
@@ -130,7 +130,7 @@ XCSF: dict[str, dict[str, Any]] = {
     "LunarLander-v3": {"population": 200, "spread": 0.5, "action_repeat": 3},
 }
 # fmt: on
-SARSA_STEPS, XCSF_STEPS = STEPS[:4], STEPS[:2]
+SARSA_STEPS, XCSF_STEPS = STEPS[:3], STEPS[:2]
 
 
 def peer_runs() -> list[Run]:

@@ -129,7 +129,7 @@ class Replay:
         n_slots, n_genes = state.members.shape[1], state.actions.shape[1]
         n_inherited = 0 if parent is None or not s.inheritance_radius else s.n_best
         for slot in range(n_inherited):
-            fill_slot(state, cell, slot, state.members[parent, slot], s.initial_fitness)
+            fill_slot(state, cell, slot, int(state.members[parent, slot]), s.initial_fitness)
         drawn = plain.random_genes(self.rng, n_slots - n_inherited, n_genes)
         for slot, genes in enumerate(drawn, n_inherited):
             state.actions[row := state.order[state.counts[MACRO]]] = genes

@@ -88,7 +88,7 @@ class Spaces(NamedTuple):
         if self.low.dtype.kind == "f":
             return genes
         last = (self.high.astype(float) - self.low).ravel()
-        return np.minimum(np.floor((genes + 1) / 2 * (last + 1)), last)
+        return np.asarray(np.minimum(np.floor((genes + 1) / 2 * (last + 1)), last))
 
     def action(self, genes: Doubles) -> Any:
         """The environment's action for `genes`."""
