@@ -78,18 +78,18 @@ def of_adaptive_soc():
         f"a median of {wall['median']} steps in One-Wall after 100,000 steps of learning "
         f"({wall.seeds} seeds); the fewest possible is {fewest}"
     )
-    rows = table("beyond/adaptive_as_written")
-    rows["return"] = [f"{float(each):.0f}".replace("-", "−") for each in rows["mean"]]
-    car, tuned_car, pendulum, tuned_pendulum = (row for _, row in rows.iterrows())
-    assert car.settings == pendulum.settings == "as written"
-    yield (
-        f"it earns {car['return']} on the continuous mountain car and {pendulum['return']} on the "
-        f"pendulum ({car.seeds} seeds)"
-    )
-    yield (
-        f"{tuned_car['return']} and {tuned_pendulum['return']} only with "
-        f"{tuned_car.settings.count('=')} and {tuned_pendulum.settings.count('=')} changed settings"
-    )
+    tasks = table("beyond/adaptive_tasks", "task")
+    earned = {
+        name: f"{float(each):.0f}".replace("-", "−") for name, each in tasks["median"].items()
+    }
+    classic = tasks[tasks["held out"] == "no"]
+    yield f"after {int(classic.steps.max()):,} steps (medians of {classic.seeds.min()} seeds)"
+    yield ", ".join(f"{earned[name]} on {name}" for name in classic.index)
+    yield f"{earned['LunarLander']} on LunarLander"
+    yield f"{earned['Noisy Pendulum']} on a pendulum with a noisy sensor"
+    rules = table("beyond/adaptive_rules")
+    least = min(int(each.rstrip("%")) for each in rules["gain kept"])
+    yield f"at most {rules['rules kept'].astype(int).max()} rules keep at least {least}% of the gain"
 
 
 def of_speed():

@@ -8,8 +8,7 @@ __all__ = [
     "CLASSIC",
     "HELD_OUT",
     "PEER_SEEDS",
-    "PPO_SEEDS",
-    "PPO_STEPS",
+    "PPO_TASKS",
     "SARSA",
     "SARSA_STEPS",
     "STEPS",
@@ -42,7 +41,7 @@ HELD_OUT: dict[str, dict[str, Any]] = {
 }
 TASKS = CLASSIC | HELD_OUT
 STEPS = [10_000, 25_000, 50_000, 100_000, 200_000]
-PEER_SEEDS = 3
+PEER_SEEDS = 1  # also of our agent in the held-out tasks
 
 
 def task_runs(
@@ -87,23 +86,17 @@ ZOO: dict[str, dict[str, Any]] = {
 # fmt: on
 
 
-PPO_SEEDS = 1
-PPO_STEPS = dict.fromkeys(TASKS, 200_000) | {
-    "MountainCarContinuous": 10_000,
-    "Pendulum": 25_000,
-    "Noisy Pendulum": 25_000,
-    "LunarLander": 50_000,
-}
+PPO_TASKS = ("CartPole", "Acrobot", "MountainCar")  # those that have been run
 
 
 def ppo_runs(name: str) -> list[Run]:
     """The runs of PPO with the Zoo's settings for the task `name`."""
     published = ZOO[TASKS[name]["env"]]
     rollout = published["n_envs"] * published["n_steps"]
-    last = min(published["n_timesteps"], PPO_STEPS[name])
+    last = published["n_timesteps"]
     ends = {min(each, last) // rollout * rollout for each in STEPS} - {0}
     settings = {"algorithm": "PPO", "published": published}
-    return task_runs(name, "PPO", "StableBaselines", settings, PPO_SEEDS, sorted(ends))
+    return task_runs(name, "PPO", "StableBaselines", settings, PEER_SEEDS, sorted(ends))
 
 
 # %% ../../../nbs/lab/studies/control_tasks.ipynb #a2a73f95
@@ -134,7 +127,7 @@ SARSA_STEPS, XCSF_STEPS = STEPS[:3], STEPS[:2]
 
 
 def peer_runs() -> list[Run]:
-    """The runs of all peers on all tasks."""
+    """The runs of all peers."""
     found = []
     for name, task in TASKS.items():
         env = task["env"]
@@ -143,5 +136,6 @@ def peer_runs() -> list[Run]:
             name, "Sarsa(λ)", "TileSarsa", bounds | SARSA[env], PEER_SEEDS, SARSA_STEPS
         )
         rules = bounds | {"discount": 0.95} | XCSF[env]
-        found += task_runs(name, "XCSF", "XCSF", rules, PEER_SEEDS, XCSF_STEPS) + ppo_runs(name)
+        found += task_runs(name, "XCSF", "XCSF", rules, PEER_SEEDS, XCSF_STEPS)
+        found += ppo_runs(name) if name in PPO_TASKS else []
     return found
