@@ -233,7 +233,7 @@ def read_settings(profile: str = "quick", path: str | os.PathLike[str] | None = 
             for each in retired:
                 log.warning("%s: %s is no longer used. SOC has no settings by task.", source, each)
             if name in RETIRED_SECTIONS:
-                continue
+                sections[name] = {}
             if name not in sections:
                 raise ValueError(
                     f"{source}: there is no section [{name}]. {suggestion(name, sections)}"

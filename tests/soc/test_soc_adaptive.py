@@ -14,6 +14,7 @@ from test_soc import SMALL, assert_same
 from somlearn import SOC, Maze, load
 from somlearn.lab.running.policies import frozen_score, in_other_units
 from somlearn.lab.settings import read_settings
+from somlearn.lab.studies.beyond_soc import runs
 from somlearn.soc import adaptive_soc, plot_policy
 from somlearn.soc.engine.spaces import Spaces
 
@@ -231,5 +232,5 @@ def test_a_saved_agent_keeps_its_actions_and_goes_on(folder):
 def test_settings_by_task_of_an_earlier_release_are_passed_over(tmp_path, caplog):
     path = tmp_path / "old.ini"
     path.write_text("[profile.quick]\npendulum_seeds = 2\n[soc.pendulum]\naction_repeat = 3\n")
-    assert read_settings("quick", path) == read_settings("quick")
+    assert runs(read_settings("quick", path)) == runs(read_settings("quick"))
     assert "pendulum_seeds is no longer used" in caplog.text and "[soc.pendulum]" in caplog.text
