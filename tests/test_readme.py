@@ -89,7 +89,7 @@ def of_adaptive_soc():
     yield f"{earned['Noisy Pendulum']} on a pendulum with a noisy sensor"
     rules = table("beyond/adaptive_rules")
     least = min(int(each.rstrip("%")) for each in rules["gain kept"])
-    yield f"at most {rules['rules kept'].astype(int).max()} rules keep at least {least}% of the gain"
+    yield f"at most {rules['rules kept'].astype(int).max()} rules keep at least {least}%"
 
 
 def of_speed():
