@@ -14,7 +14,7 @@ ROOT = Path(__file__).parent.parent
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(("block", "made"), [(0, "rows"), (1, "stream"), (2, "action")])
+@pytest.mark.parametrize(("block", "made"), [(0, "rows"), (1, "stream"), (2, "rules")])
 def test_the_code_runs(block, made):
     names = {}
     exec(re.findall(r"```python\n(.*?)```", README, re.DOTALL)[block], names)
@@ -90,18 +90,18 @@ def of_adaptive_soc():
         f"a median of {wall['median']} steps in One-Wall after 100,000 steps of learning "
         f"({wall.seeds} seeds); the fewest possible is {fewest}"
     )
-    rows = table("beyond/adaptive_as_written")
-    rows["return"] = [f"{float(each):.0f}".replace("-", "−") for each in rows["mean"]]
-    car, tuned_car, pendulum, tuned_pendulum = (row for _, row in rows.iterrows())
-    assert car.settings == pendulum.settings == "as written"
-    yield (
-        f"it earns {car['return']} on the continuous mountain car and {pendulum['return']} on the "
-        f"pendulum ({car.seeds} seeds)"
-    )
-    yield (
-        f"{tuned_car['return']} and {tuned_pendulum['return']} only with "
-        f"{tuned_car.settings.count('=')} and {tuned_pendulum.settings.count('=')} changed settings"
-    )
+    tasks = table("beyond/adaptive_tasks", "task")
+    earned = {
+        name: f"{float(each):.0f}".replace("-", "−") for name, each in tasks["median"].items()
+    }
+    classic = tasks[tasks["held out"] == "no"]
+    yield f"after {int(classic.steps.max()):,} steps (medians of {classic.seeds.min()} seeds)"
+    yield ", ".join(f"{earned[name]} on {name}" for name in classic.index)
+    yield f"{earned['LunarLander']} on LunarLander"
+    yield f"{earned['Noisy Pendulum']} on a pendulum with a noisy sensor"
+    rules = table("beyond/adaptive_rules")
+    least = min(int(each.rstrip("%")) for each in rules["gain kept"])
+    yield f"at most {rules['rules kept'].astype(int).max()} rules keep at least {least}%"
 
 
 def of_speed():

@@ -13,7 +13,7 @@ from ...continual import EWC, GEM, MLP, SOMLP, ExperienceReplay, SubspaceMap
 from ...continual.learners.random_masks import RandomMasks
 from ...continual.learners.streaming_lda import StreamingLDA
 from ...soc import SOC
-from ..peers.agents import QLearning, StableBaselines
+from ..peers.agents import XCSF, QLearning, StableBaselines, TileSarsa
 from ..peers.classifiers import Rival
 
 
@@ -56,12 +56,19 @@ LEARNERS = {
     "Rival": Declaration(Rival, 1),
     "StreamingLDA": Declaration(StreamingLDA, 1, (), {"StreamingLDA": ("purple", "X")}),
     "SOC": Declaration(
-        SOC, 1, ("soc",), {"SOC.adaptive()": ("vermilion", "o"), "SOC()": ("grey", "o")}
+        SOC,
+        1,
+        ("soc",),
+        {
+            "SOC.adaptive()": ("vermilion", "o"),
+            "SOC without memory": ("orange", "o"),
+            "SOC()": ("grey", "o"),
+        },
     ),
     "QLearning": Declaration(QLearning, 1, (), {"Q-learning": ("blue", "o")}),
-    "StableBaselines": Declaration(
-        StableBaselines, 1, (), {"PPO": ("green", "o"), "SAC": ("purple", "o")}
-    ),
+    "StableBaselines": Declaration(StableBaselines, 1, (), {"PPO": ("green", "o")}),
+    "TileSarsa": Declaration(TileSarsa, 1, (), {"Sarsa(λ)": ("blue", "o")}),
+    "XCSF": Declaration(XCSF, 1, (), {"XCSF": ("purple", "o")}),
     "Avalanche": Declaration(None, 1),  # it runs only in an environment of its own
 }
 STYLES = {name: style for each in LEARNERS.values() for name, style in each.styles.items()}
