@@ -14,5 +14,5 @@ from .learners.gem import GEM as GEM
 from .learners.mlp import MLP as MLP
 from .learners.replay import ExperienceReplay as ExperienceReplay
 from .learners.somlp import SOMLP as SOMLP
-from .plotting.nodes import plot_nodes as plot_nodes
+from .plotting.contexts import plot_contexts as plot_contexts
 from .subspace.estimator import SubspaceMap as SubspaceMap

@@ -10,7 +10,7 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.model_selection import train_test_split
 
 from somlearn import SubspaceMap, load
-from somlearn.continual import permuted, plot_nodes
+from somlearn.continual import permuted, plot_contexts
 from somlearn.lab.running.classes import calibration_error
 
 X, X_TEST, Y, Y_TEST = train_test_split(*load_digits(return_X_y=True), random_state=0)
@@ -116,7 +116,7 @@ def test_forgetting_the_unknown_or_the_last_class_is_refused():
 @pytest.mark.parametrize("n_features", [1, 64])
 def test_the_plot_has_every_node_and_class(n_features):
     learner = SubspaceMap().fit(X[:60, -n_features:], [f"${each}_" for each in Y[:60]])
-    ax = plot_nodes(learner)
+    ax = plot_contexts(learner)
     ax.figure.draw_without_rendering()
     assert len(ax.collections[0].get_offsets()) == learner.n_nodes_
     assert [each.get_text() for each in ax.get_legend().texts] == list(learner.classes_)
