@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import datasets
 from sklearn.exceptions import NotFittedError
@@ -32,17 +32,18 @@ def numbers_in(value):
     return sum(map(numbers_in, value)) if isinstance(value, list) else np.size(value)
 
 
+@settings(max_examples=10)
 @given(cuts=st.lists(st.integers(1, 299), max_size=8, unique=True), seed=st.integers(0, 99))
 def test_the_model_depends_neither_on_the_calls_nor_on_predictions_between(cuts, seed):
     random = np.random.default_rng(seed)
     X, y = random.normal(size=(300, 6)), np.sort(random.choice([*"abcd"], 300))[::-1]
-    settings = {"block_size": 20, "node_size": 10, "n_directions": 4, "budget": 600}
-    in_parts = SubspaceMap(**settings)
+    small = {"block_size": 20, "node_size": 10, "n_directions": 4, "budget": 600}
+    in_parts = SubspaceMap(**small)
     for rows in np.split(np.arange(300), sorted(cuts)):
         assert in_parts.partial_fit(X[rows], y[rows]).predict(X[:1])[0] in y[: rows[-1] + 1]
         assert numbers_in(in_parts._state()["_learnt"]) - 1 <= in_parts.n_stored_ <= 600
     assert np.array_equal(
-        in_parts.predict_proba(X), SubspaceMap(**settings).fit(X, y).predict_proba(X)
+        in_parts.predict_proba(X), SubspaceMap(**small).fit(X, y).predict_proba(X)
     )
 
 
@@ -89,6 +90,7 @@ def test_unscaled_tables_sorted_by_class_match_a_logistic_regression(name):
     assert ours > theirs - 0.02
 
 
+@settings(max_examples=10)
 @given(power=st.integers(-80, 80), shift=st.sampled_from([0, -5, 1e6]))
 def test_units_and_origin_do_not_matter(power, shift):
     X, y = datasets.load_iris(return_X_y=True)

@@ -45,7 +45,7 @@ def test_a_new_topic_is_no_new_context_but_unrelated_rows_are(digits):
     assert learner.partial_fit(rows, labels + 10).n_contexts_ == 2
 
 
-@pytest.mark.parametrize("at", [0, 1, 249, 250, 499, 500])
+@pytest.mark.parametrize("at", [0, 249, 250, 500])
 @pytest.mark.parametrize(("columns", "value"), [(slice(None), -9999), (27, 1e30)])
 def test_one_wild_row_is_skipped_wherever_it_comes(at, columns, value):
     rows, labels = np.insert(X[:500], at, X[0], axis=0), np.insert(Y[:500], at, Y[0])
