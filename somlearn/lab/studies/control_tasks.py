@@ -8,6 +8,7 @@ __all__ = [
     "CLASSIC",
     "HELD_OUT",
     "PEER_SEEDS",
+    "PPO_SEEDS",
     "PPO_TASKS",
     "SARSA",
     "SARSA_STEPS",
@@ -41,7 +42,7 @@ HELD_OUT: dict[str, dict[str, Any]] = {
 }
 TASKS = CLASSIC | HELD_OUT
 STEPS = [10_000, 25_000, 50_000, 100_000, 200_000]
-PEER_SEEDS = 1  # also of our agent in the held-out tasks
+PEER_SEEDS, PPO_SEEDS = 3, 1  # the first is also our agent's in the held-out tasks
 
 
 def task_runs(
@@ -96,7 +97,7 @@ def ppo_runs(name: str) -> list[Run]:
     last = published["n_timesteps"]
     ends = {min(each, last) // rollout * rollout for each in STEPS} - {0}
     settings = {"algorithm": "PPO", "published": published}
-    return task_runs(name, "PPO", "StableBaselines", settings, PEER_SEEDS, sorted(ends))
+    return task_runs(name, "PPO", "StableBaselines", settings, PPO_SEEDS, sorted(ends))
 
 
 # %% ../../../nbs/lab/studies/control_tasks.ipynb #a2a73f95
