@@ -17,7 +17,6 @@ __all__ = [
     "Settings",
     "read_sections",
     "read_settings",
-    "shipped",
 ]
 
 # %% ../../nbs/lab/settings.ipynb #8da0c350
@@ -29,19 +28,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import somlearn
-
 from ..base.checks import check_choice, check_number, suggestion
-from ..base.records import log
+from ..base.records import log, shipped
 from .running.learners import LEARNERS, learner_of
 from .running.runs import FIRST_VALIDATION_SEED
-
-
-# %% ../../nbs/lab/settings.ipynb #436d1a06
-def shipped(name: str) -> Path:
-    """A file or folder of the repository. A wheel carries those that the lab needs."""
-    package = Path(somlearn.__file__).parent
-    return (package / "shipped" if (package / "shipped").is_dir() else package.parent) / name
 
 
 # %% ../../nbs/lab/settings.ipynb #ea6b1c19

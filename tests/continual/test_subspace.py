@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import datasets
 from sklearn.exceptions import NotFittedError
@@ -32,7 +32,6 @@ def numbers_in(value):
     return sum(map(numbers_in, value)) if isinstance(value, list) else np.size(value)
 
 
-@settings(max_examples=10)
 @given(cuts=st.lists(st.integers(1, 299), max_size=8, unique=True), seed=st.integers(0, 99))
 def test_the_model_depends_neither_on_the_calls_nor_on_predictions_between(cuts, seed):
     random = np.random.default_rng(seed)
@@ -90,7 +89,6 @@ def test_unscaled_tables_sorted_by_class_match_a_logistic_regression(name):
     assert ours > theirs - 0.02
 
 
-@settings(max_examples=10)
 @given(power=st.integers(-80, 80), shift=st.sampled_from([0, -5, 1e6]))
 def test_units_and_origin_do_not_matter(power, shift):
     X, y = datasets.load_iris(return_X_y=True)

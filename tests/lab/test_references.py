@@ -11,14 +11,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from somlearn.base.records import Records
+from somlearn.base.records import Records, shipped
 from somlearn.continual import evaluate, mnist
 from somlearn.lab.peers import avalanche
 from somlearn.lab.running.mazes import MazeTrials
 from somlearn.lab.running.policies import PolicyTest
 from somlearn.lab.running.runs import Run
 from somlearn.lab.running.streams import StreamProblem
-from somlearn.lab.settings import shipped
 from somlearn.soc.engine.adaptive import ADAPTIVE, WITHOUT_MEMORY
 
 REFERENCES = Path(__file__).with_name("references.json")

@@ -114,7 +114,7 @@ def assigned(
         projection, threshold = contexts[i].project(X), outlier_threshold(contexts[i])
         if len(contexts) == 1 or projection[2].max() <= threshold < np.inf:
             return np.full(len(X), i), {i: projection}
-    where = nearest_contexts(contexts, X)
+    where = guesses if step == 1 else nearest_contexts(contexts, X)
     return where, {i: contexts[i].project(X[where == i]) for i in np.unique(where)}
 
 

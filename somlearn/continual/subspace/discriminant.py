@@ -73,7 +73,7 @@ class Discriminant:
         return replace(self, size=self.size * each_class, factors=factors, scatter=scatter)
 
     def without(self, label: int) -> "Discriminant":
-        """The same without a class. The shared scatter keeps its part, as it does a faded one's."""
+        """The same without a class. The shared scatter keeps its shape, but is scaled down."""
         rest = np.flatnonzero(self.label != label)
         share = max((self.size[rest] - 1).sum(), 1) / max((self.size - 1).sum(), 1)
         return replace(

@@ -127,13 +127,12 @@ class SubspaceMap(Classifier, Model):
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The most likely class of each row."""
-        best = [self._summary().logits(each).argmax(axis=1) for each in self._opinions(X)]
+        best = [logits.argmax(axis=1) for logits in self._logits(X)]
         return np.asarray(self.classes_[np.concatenate(best)])
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """The probability of each of `classes_`, calibrated on the stream."""
-        logits = [self._summary().logits(each) for each in self._opinions(X)]
-        return np.asarray(softmax(np.concatenate(logits), axis=1))
+        return np.concatenate([softmax(logits, axis=1) for logits in self._logits(X)])
 
     def context(self, X: ArrayLike) -> NDArray[np.intp]:
         """The context of each row, numbered in the order in which they were found."""
@@ -147,7 +146,8 @@ class SubspaceMap(Classifier, Model):
         It is the greater of its squared distance from its context, over the usual one, and its
         squared Mahalanobis distance from the nearest node, per direction.
         """
-        return np.concatenate([each.novelty for each in self._opinions(X)])
+        summary = self._summary().with_discriminant(None)  # it has no say in novelty
+        return np.concatenate([each.novelty for each in self._opinions(summary, X)])
 
     @property
     def n_contexts_(self) -> int:
@@ -226,8 +226,11 @@ class SubspaceMap(Classifier, Model):
         rows = self._checked_rows(X, reset=False)
         return [rows[part] for part in batches(len(rows), 500)]
 
-    def _opinions(self, X: ArrayLike) -> Iterator[Opinions]:
+    def _logits(self, X: ArrayLike) -> Iterator[NDArray[np.float64]]:
         summary = self._summary()
+        return map(summary.logits, self._opinions(summary, X))
+
+    def _opinions(self, summary: Summary, X: ArrayLike) -> Iterator[Opinions]:
         for rows in self._parts(X):
             with one_blas_thread():
                 opinions = summary.opinions(rows, len(self.classes_))

@@ -308,10 +308,8 @@ class StableBaselines(BaseEstimator):
             if str(value).startswith("lin_"):
                 settings[name] = lambda _, first=float(value[4:]): first * left()
         kind = getattr(stable_baselines3, self.algorithm)
-        settings = copy.deepcopy(settings)  # SAC writes into its policy_kwargs
+        settings = copy.deepcopy(settings)  # an algorithm may write into its policy_kwargs
         self.model: Any = kind("MlpPolicy", envs, seed=self.random_state, device="cpu", **settings)
-        if schedule := getattr(self.model, "exploration_schedule", None):
-            self.model.exploration_schedule = lambda _: schedule(left())
 
     def _scaled(self, observation: Any) -> Any:
         return (self.spaces.scaled(observation) / 5 - 1).astype(np.float32)
