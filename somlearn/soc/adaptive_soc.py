@@ -20,9 +20,9 @@ __all__ = [
     "grow",
     "likeness",
     "n_cells_after",
+    "next_review",
     "random_genes",
     "review",
-    "review_is_due",
     "run_trial",
     "score",
     "shares",
@@ -218,9 +218,9 @@ def score(agent: Agent, starts: list[Any], errors: Doubles) -> None:
 N_SWEEPS, GROWTH = 4, 1.4
 
 
-def review_is_due(n_steps: int, reviewed_at: int) -> bool:
-    """Whether the steps have grown by a tenth, though by at least 200 and at most 10,000."""
-    return n_steps - reviewed_at >= min(max(reviewed_at // 10, 200), 10_000)
+def next_review(reviewed_at: int) -> int:
+    """The step of the next review: a tenth later, though by at least 200 and at most 10,000."""
+    return reviewed_at + min(max(reviewed_at // 10, 200), 10_000)
 
 
 def review(agent: Agent) -> None:
@@ -275,7 +275,7 @@ def run_trial(agent: Agent, env: Env) -> float:
 
         agent.moves.append(Move(start, genes, earned, 0.0 if terminated else discount, seen))
         cell.experience += 1
-        if review_is_due(agent.n_steps, agent.reviewed_at):
+        if agent.n_steps >= next_review(agent.reviewed_at):
             review(agent)
     agent.n_trials += 1
     return total

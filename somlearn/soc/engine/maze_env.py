@@ -24,15 +24,16 @@ from .maze_text import MAX_SIDE, SYMBOLS, WALL, fewest_moves, parse
 
 # %% ../../../nbs/soc/engine/maze_env.ipynb #a0c1d95d
 def as_vector(name: str, value: ArrayLike, *shape: int) -> Doubles:
-    """A copy of `value` as finite numbers of `shape`, or a `ValueError` that names it."""
+    """A flat copy of `value`, which must be finite numbers of `shape`, or a `ValueError`."""
     try:
         vector = np.array(value, dtype=np.float64)
     except (TypeError, ValueError):
         vector = np.empty(0)
-    if vector.shape != shape or not all(map(math.isfinite, vector.ravel().tolist())):
+    flat = vector if vector.ndim == 1 else vector.ravel()
+    if vector.shape != shape or not all(map(math.isfinite, flat.tolist())):
         size = " × ".join(map(str, shape or [1]))
         raise ValueError(f"{name} must be {size} finite numbers; got {value!r:.100}")
-    return vector
+    return flat
 
 
 def picture(layout: Layout, position: Doubles) -> NDArray[np.uint8]:
@@ -192,8 +193,9 @@ class Maze(gymnasium.Env[Doubles, Doubles]):
         return "\n".join(map("".join, rows))
 
     def _observed(self) -> Doubles:
-        seen = np.empty(2)
-        sense(self._layout, self._started(), seen, self.np_random)
+        seen = self._started().copy()
+        if self._layout.noise:  # passing a generator to compiled code costs more than a move
+            sense(self._layout, self._position, seen, self.np_random)
         return seen
 
     def _started(self) -> Doubles:

@@ -43,12 +43,14 @@ class Replay:
         self.agent, self.settings, self.state = agent, settings, unpack(before, settings)
         self.rng, self.spaces = copy.deepcopy(before["_rng"]), before["_spaces"]
         self.values, self.choices = before["_values"].copy(), before["_choices"].copy()
-        self.moves, self.new_moves = before["_moves"], list[list[float]]()
+        self.moves, self.new_moves = before["_moves"], list[float]()
         self.reviewed_at, self.grown_at = before["_reviewed_at"], before["_grown_at"]
         self.n_steps = before["_n_choices"]
-        self.actions: dict[bytes, Any] = {}  # the environment's action for the genes in use
+        self.review_at, self.acted = plain.next_review(self.reviewed_at), list[int]()
+        self.chosen: Any = None  # the environment's action for the move in progress
         self.evolve = specialized(compiled.evolve_cells, self.state, settings, self.rng)
         self._map_changed()
+        self._list_options()
 
     def learnt(self) -> Learnt:
         """The attributes of the agent as it is now."""
@@ -69,46 +71,51 @@ class Replay:
         if not self.n_cells:
             self._add_cell(self.spaces.scaled(observation), parent=None)
             self._map_changed()
+            self._list_options()
         return {"seen": observation.tolist(), "cell": self._winner(observation), "length": 0}
 
     def decide(self, trial: dict[str, Any]) -> None:
         """Begin a move, unless one is in progress."""
         if trial["length"]:
             return
-        state, cell = self.state, trial["cell"]
         if self.rng.random() < plain.RANDOM_MOVES:
-            genes = state.actions[state.members[cell, pick(self.rng, state.members.shape[1])]]
+            option = 2 + pick(self.rng, self.n_slots)
+        elif self.settings.alternate_by_trial:
+            option = self.state.counts.item(TRIALS) % 2
         else:
-            clock = state.counts[TRIALS] if self.settings.alternate_by_trial else self.n_steps
-            genes = self.choices[cell, clock % 2]
-        trial["genes"], trial["gained"], trial["discount"] = genes.copy(), 0.0, 1.0
+            option = self.n_steps % 2
+        place = trial["cell"], option
+        trial["genes"], trial["gained"], trial["discount"] = self.options[place], 0.0, 1.0
+        self.chosen = self.actions[place]
 
     def action(self, trial: dict[str, Any]) -> Any:
-        """The environment's action for the move in progress."""
-        if (key := trial["genes"].tobytes()) not in self.actions:
-            self.actions[key] = self.spaces.action(trial["genes"])
-        return self.actions[key]
+        """The environment's action for the move in progress, which an earlier call may have begun."""
+        return self.spaces.action(trial["genes"]) if self.chosen is None else self.chosen
 
     def learn_from(
         self, trial: dict[str, Any], observation: Doubles, terminated: bool, ended: bool
     ) -> None:
         """Add a step to the move in progress. If that ends it, remember it, and review if due."""
-        trial["gained"] += trial["discount"] * trial["earned"]
-        trial["discount"] *= self.settings.discount
-        trial["length"] += 1
+        gained = trial["gained"] + trial["discount"] * trial["earned"]
+        discount, length = trial["discount"] * self.settings.discount, trial["length"] + 1
         self.n_steps += 1
         winner = self._winner(observation)
-        if ended or winner != trial["cell"] or trial["length"] >= self.agent.max_hold:
-            end, outcome = (
-                observation.tolist(),
-                (trial["gained"], trial["discount"] * (not terminated)),
-            )
-            self.new_moves.append([*trial["seen"], *end, *trial["genes"].tolist(), *outcome])
-            self.state.experience[trial["cell"]] += 1
-            if plain.review_is_due(self.n_steps, self.reviewed_at):
-                self._review()
-                winner = self._winner(observation)
-            trial["seen"], trial["cell"], trial["length"] = end, winner, 0
+        if winner == trial["cell"] and length < self.agent.max_hold and not ended:
+            trial["gained"], trial["discount"], trial["length"] = gained, discount, length
+            return
+        end, discount = observation.tolist(), 0.0 if terminated else discount
+        self.new_moves += [*trial["seen"], *end, *trial["genes"].tolist(), gained, discount]
+        self.acted.append(trial["cell"])
+        if self.n_steps >= self.review_at:
+            self._review()
+            winner = self._winner(observation)
+        trial["seen"], trial["cell"], trial["length"] = end, winner, 0
+
+    def _list_options(self) -> None:
+        """Find the genes and the actions of each cell: its two choices, and then its slots."""
+        slots = self.state.actions[self.state.members[: self.n_cells]]
+        self.options = np.concatenate([self.choices[: self.n_cells], slots], axis=1)
+        self.actions, self.n_slots = self.spaces.action(self.options), slots.shape[1]
 
     def _winner(self, observation: Doubles) -> int:
         return self.nearest(self.cells, self.spaces.unit, observation, self.squared)  # type: ignore[no-any-return]
@@ -155,8 +162,10 @@ class Replay:
 
     def _store_moves(self) -> int:
         """Put the new moves into memory. Returns how many old ones that has pushed out."""
-        moves = np.vstack([self.moves, np.reshape(self.new_moves, (-1, self.moves.shape[1]))])
-        self.moves, self.new_moves = moves[-self.agent.memory :].copy(), []
+        new = np.fromiter(self.new_moves, float).reshape(-1, self.moves.shape[1])
+        moves = np.vstack([self.moves, new])
+        np.add.at(self.state.experience, self.acted, 1)
+        self.moves, self.new_moves, self.acted = moves[-self.agent.memory :].copy(), [], []
         return len(moves) - len(self.moves)
 
     def _find_shares(self, n_forgotten: int) -> None:
@@ -194,7 +203,8 @@ class Replay:
                 self._score(actions, order, errors)
         self.evolve(self.state, s, self.rng)
         self._score(actions, order, errors)
-        self.actions.clear()
+        self._list_options()
+        self.review_at = plain.next_review(self.reviewed_at)
 
     def _score(self, actions: Doubles, order: Indices, errors: Doubles) -> None:
         state = self.state

@@ -79,7 +79,7 @@ def rule_table(agent: Any, names: Sequence[str] | None, numbers: Any = slice(Non
     rows, columns = cells_in_use(agent)
     slots, spaces = fittest_slots(agent, (rows[numbers], columns[numbers])), agent._spaces
     genes = agent.actions_[agent.members_[slots]]
-    actions = np.array([np.ravel(spaces.action(each)) for each in genes]).T
+    actions = spaces.action(genes).reshape(len(genes), -1).T
     labels = [f"action{i}" for i in range(len(actions))] if len(actions) > 1 else ["action"]
     rest = dict(zip(labels, actions, strict=True))
     rest |= {"value": agent.fitness_[slots], "visits": agent.visits_[slots]}

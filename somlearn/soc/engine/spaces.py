@@ -72,7 +72,7 @@ class Spaces(NamedTuple):
 
     def checked(self, observation: Any) -> Doubles:
         """One observation as a vector, or a `ValueError`."""
-        return as_vector("An observation", observation, *self.shape).ravel()
+        return as_vector("An observation", observation, *self.shape)
 
     def scaled(self, observations: Doubles) -> Doubles:
         """`observations` in the units of the map."""
@@ -91,9 +91,9 @@ class Spaces(NamedTuple):
         return np.asarray(np.minimum(np.floor((genes + 1) / 2 * (last + 1)), last))
 
     def action(self, genes: Doubles) -> Any:
-        """The environment's action for `genes`."""
+        """The environment's action for `genes`, or an array of them if `genes` has more axes."""
         low, high = self.low.astype(float), self.high.astype(float)
-        genes = genes.reshape(self.low.shape)
+        genes = genes.reshape(genes.shape[:-1] + self.low.shape)
         if self.low.dtype.kind == "f":
             action = (low + high) / 2 + genes * (high - low) / 2
         else:
