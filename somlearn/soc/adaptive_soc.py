@@ -110,17 +110,18 @@ def farthest(places: Doubles, cells: Doubles, n_new: int, least: float = 1e-6) -
     return chosen
 
 
-def random_genes(rng: np.random.Generator, *shape: int) -> Doubles:
+def random_genes(rng: np.random.Generator, spaces: Spaces, n_actions: int) -> Doubles:
     """Random genes. Three in four are -1 or 1, because the strongest actions are often the best."""
-    return rng.uniform(-4, 4, shape).clip(-1, 1)
+    reach = 4 if spaces.n_discrete <= 3 else 1  # a longer list is seldom in order of strength
+    return rng.uniform(-reach, reach, (n_actions, spaces.low.size)).clip(-1, 1)
 
 
 def add_cell(agent: Agent, prototype: Doubles, parent: int | None) -> None:
     """Add a cell that starts from what `parent` knows. The first cell has no parent."""
-    p, n_genes = agent.parameters, agent.spaces.low.size
+    p = agent.parameters
     members = [] if parent is None else [slot.classifier for slot in agent.cells[parent].best]
     n_missing = p.n_best + p.n_novel - len(members)
-    members += map(soc.Classifier, random_genes(agent.rng, n_missing, n_genes))
+    members += map(soc.Classifier, random_genes(agent.rng, agent.spaces, n_missing))
     slots = [soc.new_slot(agent.population, classifier) for classifier in members]
     for slot in slots:
         slot.fitness = -np.inf  # an untried slot ranks last

@@ -169,6 +169,7 @@ def test_rules_are_in_the_environments_units(pendulum, car):
     assert "action1" in SOC().learn(Maze(SMALL), n_steps=1).rules()
 
 
+@pytest.mark.filterwarnings("ignore:A simplified agent")
 def test_a_few_rules_keep_the_return(car, tmp_path):
     agent, env = car
     before = pickle.dumps(agent)
@@ -182,10 +183,61 @@ def test_a_few_rules_keep_the_return(car, tmp_path):
     assert len(load(tmp_path / "small").learn(env, n_steps=500).rules()) == len(small.rules())
 
 
+@pytest.mark.filterwarnings("ignore:A simplified agent")
 def test_the_papers_agent_can_be_simplified():
     agent = SOC(random_state=0).learn(maze := Maze(SMALL, max_steps=20), n_steps=5000)
     small = agent.simplified(maze, max_rules=3, n_trials=2, n_rounds=2)
     assert len(small.rules()) <= 3 and small.learn(maze, n_steps=9).n_steps_ == 9
+
+
+class Bandit(gymnasium.Env):
+    """Each of ten actions is the right one for a tenth of the observations."""
+
+    observation_space = gymnasium.spaces.Box(0, 10, (), float)
+    action_space = gymnasium.spaces.Discrete(10, start=5)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.uniform(0, 10)
+        return self.x, {}
+
+    def step(self, action):
+        return self.x, float(action == 5 + int(self.x)), True, False, {}
+
+
+def test_many_discrete_actions_are_all_found_and_one_feature_is_drawn_as_a_line():
+    agent = SOC.adaptive(random_state=0).learn(Bandit(), n_steps=5000)
+    x, actions = plot_policy(agent, Bandit()).lines[0].get_data()
+    assert actions.tolist() == [agent.act(each) for each in x]
+    assert np.mean(actions == 5 + x.astype(int)) > 0.75
+    with pytest.raises(ValueError, match="a finite scalar"):
+        agent.act([3.0])
+
+
+def test_in_a_maze_the_arrows_turn_with_the_axes_and_names_keep_the_walls():
+    maze = Maze.one_wall()
+    agent = SOC.adaptive(escape_walls=False, random_state=0).learn(maze, n_steps=2000)
+    arrows = plot_policy(agent, maze, features=("north", "east"), names=["east", "north"])
+    arrows = arrows.collections[0]
+    acted = [agent.act((y, x))[::-1] for x, y in zip(arrows.X, arrows.Y, strict=True)]
+    np.testing.assert_allclose(np.c_[arrows.U, arrows.V], acted)
+    plain, named = (plot_policy(agent, maze, names=each) for each in (None, ["east", "north"]))
+    assert len(named.get_children()) == len(plain.get_children()) and named.get_xlabel() == "east"
+
+
+def test_arrows_span_a_range_of_actions_that_overflows_its_type():
+    wide = gymnasium.spaces.Box(-100, 100, (1,), np.int8)
+    env = gymnasium.wrappers.TransformAction(gymnasium.make("Pendulum-v1"), lambda a: a / 50, wide)
+    arrows = plot_policy(SOC.adaptive(random_state=0).learn(env, n_steps=500), env).collections[0]
+    assert arrows.get_clim() == (-100, 100)
+    np.testing.assert_allclose(100 * arrows.U, arrows.get_array())
+
+
+def test_a_simplified_agent_warns_before_it_learns(pendulum):
+    agent, env = pendulum
+    small = agent.simplified(env, 5, n_trials=1, n_rounds=1)
+    with pytest.warns(UserWarning, match="simplify it again"):
+        small.learn(env, n_steps=10)
 
 
 def test_any_two_features_can_be_drawn(pendulum):
@@ -209,6 +261,8 @@ def test_any_two_features_can_be_drawn(pendulum):
         (lambda agent, env: agent.simplified(Maze("G")), "other observations"),
         (lambda agent, env: plot_policy(agent, env, features=(1, 1)), "two different"),
         (lambda agent, env: plot_policy(agent, env, features=(0, 3)), "at most 2"),
+        (lambda agent, env: plot_policy(agent, env, features=("x1", 1)), "two different"),
+        (lambda agent, env: plot_policy(agent, env, features=("x0", "spin")), "Unknown feature"),
         (lambda agent, env: plot_policy(agent, env, at=[0]), "3 finite numbers"),
     ],
 )

@@ -108,7 +108,8 @@ class SOC(Model):
     cell_size : if given, the map grows instead of moving. An observation farther than this from
         every cell gets a new one, until `shape` is used up.
     average_fitness : whether a slot's first updates are averaged, and an untried slot ranks last.
-    greedy : whether `act` takes the fittest of the best group, and not a random one.
+    greedy : whether `act` takes the fittest of the best group (with a `memory`, of all slots), and
+        not a random one of the best.
     escape_walls : whether `act`, in a maze, tries other actions when it finds itself stuck.
     scale_observations : whether each bounded feature is scaled to run from 0 to 10, as in the
         paper's mazes. A maze is always measured in squares, and an unbounded feature as it comes.
@@ -217,7 +218,10 @@ class SOC(Model):
 
     @classmethod
     def adaptive(cls, **settings: Any) -> Self:
-        """A SOC with a growing map and a memory of moves. It takes the constructor's arguments."""
+        """A SOC with a growing map and a memory of moves. It takes the constructor's arguments.
+
+        `print(SOC.adaptive())` shows the defaults in which it differs from the paper's.
+        """
         return cls(**ADAPTIVE | settings)
 
     def learn(
@@ -249,6 +253,12 @@ class SOC(Model):
         if "n_steps_" in state:
             self._check_learnt()
             self._spaces.check_fits(spaces)
+            if not self.n_steps_:  # only `simplified` gives rules to an agent that has no past
+                warnings.warn(
+                    "A simplified agent has too few cells to learn, and will probably get worse. "
+                    "Let the full agent learn, and simplify it again.",
+                    stacklevel=2,
+                )
             if bool(self.memory) != ("_moves" in state):
                 raise ValueError(
                     "memory cannot be switched on or off once learning has begun. Set it back, "
@@ -298,7 +308,8 @@ class SOC(Model):
         The columns are the cell's prototype in the environment's units (under `names`, or x0, x1
         and so on), its fittest `action`, that action's `value` (the discounted reward that it
         expects), and the `visits` on which that value rests. Without `greedy`, `act` may also take
-        another action of the cell's best group.
+        another action of the cell's best group. With `escape_walls` it leaves the rules when it is
+        stuck in a maze, which it also takes itself to be if it is asked about one place twice.
         """
         self._check_learnt()
         return rule_table(self, names)
@@ -315,7 +326,7 @@ class SOC(Model):
         """A new agent with at most `max_rules` of these rules, chosen to act as all of them do.
 
         It tries `n_rounds` sets of rules, each for `n_trials` in `env`, and keeps the one that
-        earns most. This agent is left unchanged.
+        earns most. This agent is left unchanged, and is the one that should go on learning.
         """
         self._check_learnt()
         self._spaces.check_fits(Spaces.of(env, scale=False))

@@ -31,8 +31,8 @@ def as_vector(name: str, value: ArrayLike, *shape: int) -> Doubles:
         vector = np.empty(0)
     flat = vector if vector.ndim == 1 else vector.ravel()
     if vector.shape != shape or not all(map(math.isfinite, flat.tolist())):
-        size = " × ".join(map(str, shape or [1]))
-        raise ValueError(f"{name} must be {size} finite numbers; got {value!r:.100}")
+        wanted = f"{' × '.join(map(str, shape))} finite numbers" if shape else "a finite scalar"
+        raise ValueError(f"{name} must be {wanted}; got {value!r:.100}")
     return flat
 
 
@@ -195,7 +195,7 @@ class Maze(gymnasium.Env[Doubles, Doubles]):
     def _observed(self) -> Doubles:
         seen = self._started().copy()
         if self._layout.noise:  # passing a generator to compiled code costs more than a move
-            sense(self._layout, self._position, seen, self.np_random)
+            sense(self._layout, self._started(), seen, self.np_random)
         return seen
 
     def _started(self) -> Doubles:

@@ -89,7 +89,7 @@ class Replay:
         self.chosen = self.actions[place]
 
     def action(self, trial: dict[str, Any]) -> Any:
-        """The environment's action for the move in progress, which an earlier call may have begun."""
+        """The environment's action for the move in progress, even one that was resumed."""
         return self.spaces.action(trial["genes"]) if self.chosen is None else self.chosen
 
     def learn_from(
@@ -133,11 +133,11 @@ class Replay:
 
     def _add_cell(self, place: Doubles, parent: int | None) -> None:
         state, s, cell = self.state, self.settings, n_cells_in_use(self.state)
-        n_slots, n_genes = state.members.shape[1], state.actions.shape[1]
+        n_slots = state.members.shape[1]
         n_inherited = 0 if parent is None or not s.inheritance_radius else s.n_best
         for slot in range(n_inherited):
             fill_slot(state, cell, slot, int(state.members[parent, slot]), s.initial_fitness)
-        drawn = plain.random_genes(self.rng, n_slots - n_inherited, n_genes)
+        drawn = plain.random_genes(self.rng, self.spaces, n_slots - n_inherited)
         for slot, genes in enumerate(drawn, n_inherited):
             state.actions[row := state.order[state.counts[MACRO]]] = genes
             fill_slot(state, cell, slot, row, s.initial_fitness)

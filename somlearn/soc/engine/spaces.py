@@ -60,6 +60,12 @@ class Spaces(NamedTuple):
         low, high = np.where(scaled, low, 0.0), np.where(scaled, high, SIDE)
         return cls(observations.shape, low, (high - low) / SIDE, *limits, is_maze)
 
+    @property
+    def n_discrete(self) -> int:
+        """The number of actions if each is one whole number, or else 0."""
+        whole = self.low.ndim == 0 and self.low.dtype.kind != "f"
+        return int(self.high) - int(self.low) + 1 if whole else 0
+
     def check_fits(self, other: "Spaces") -> None:
         """Raise `ValueError` unless learning with these spaces can go on with the `other`."""
         if self.shape != other.shape or not np.array_equal(

@@ -22,6 +22,7 @@ from gymnasium.spaces import Box
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
@@ -33,7 +34,7 @@ from somlearn.soc.engine.rules import (
     nearest_cells,
 )
 
-from ...base.checks import check_number
+from ...base.checks import check_choice, check_number
 from ...base.drawing import PALETTE, as_written, axes
 from ...base.types import Doubles
 from ..engine.agent import SOC
@@ -68,70 +69,101 @@ def _grid(ax: Axes, n: int) -> Doubles:
     return np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
 
 
-def _plane(
-    agent: SOC, env: Env, features: Sequence[int], names: Sequence[str] | None, ax: Axes | None
-) -> Axes:
-    """Axes that span two features: their bounds if those are all, or else the cells' range."""
-    labels, space = feature_names(agent, names), cast(Box, env.observation_space)
-    if np.shape(features) != (2,) or features[0] == features[1]:
+def _numbers(features: Sequence[int | str], labels: list[str]) -> list[int]:
+    """The numbers of two `features`, which may be given by their `labels`."""
+    if np.shape(features) != (2,):
         raise ValueError(f"features must be two different features; got {features!r}")
+    numbers = []
     for feature in features:
-        check_number("Each of features", feature, 0, len(labels) - 1, integer=True)
-    labels = ["first feature", "second feature"] if names is None and len(labels) == 2 else labels
-    limits = np.array([space.low.ravel(), space.high.ravel()])
-    if len(labels) > 2 or np.abs(limits).max() >= UNBOUNDED:
-        cells = agent._spaces.unscaled(agent.weights_[cells_in_use(agent)])
-        margin = agent._spaces.unit / 4
-        limits = np.array([cells.min(axis=0) - margin, cells.max(axis=0) + margin])
-    ax, (x, y) = axes(ax, size=(5.2, 4)), features
-    ax.set(xlim=limits[:, x], ylim=limits[:, y], xlabel=labels[x], ylabel=labels[y], title="Policy")
-    as_written(ax.xaxis.label, ax.yaxis.label)
-    return ax
+        if isinstance(feature, str):
+            check_choice("feature", feature, labels)
+        else:
+            check_number("Each of features", feature, 0, len(labels) - 1, integer=True)
+        numbers.append(labels.index(feature) if isinstance(feature, str) else feature)
+    if numbers[0] == numbers[1]:
+        raise ValueError(f"features must be two different features; got {features!r}")
+    return numbers
+
+
+def _limits(agent: SOC, env: Env) -> Doubles:
+    """Each feature's ends on a plot: its bounds if it shows all features, or the cells' range."""
+    space = cast(Box, env.observation_space)
+    bounds = np.array([space.low.ravel(), space.high.ravel()], dtype=float)
+    if space.low.size <= 2 and np.abs(bounds).max() < UNBOUNDED:
+        return bounds
+    cells = agent._spaces.unscaled(agent.weights_[cells_in_use(agent)])
+    margin = agent._spaces.unit / 4
+    return np.array([cells.min(axis=0) - margin, cells.max(axis=0) + margin])
+
+
+def _actions(agent: SOC, observations: Doubles) -> Doubles:
+    """The policy's action for each of `observations`, as a row in the environment's units."""
+    genes = best_genes(agent, nearest_cells(agent, observations), np.random.default_rng(0))
+    return np.asarray(agent._spaces.action(genes), dtype=float).reshape(len(genes), -1)
+
+
+def _draw_arrows(ax: Axes, places: Doubles, actions: Doubles, spaces: Spaces) -> None:
+    """An arrow for each action's first two numbers, coloured by the first."""
+    low, high = (each.astype(float).ravel() for each in (spaces.low, spaces.high))
+    directions = (2 * actions - low - high) / np.where(high > low, high - low, 1)
+    across, up = np.pad(directions, [(0, 0), (0, 1)]).T[:2]
+    colours = {"cmap": ACTIONS, "clim": (low[0], high[0])}
+    arrows = ax.quiver(*places.T, across, up, actions[:, 0], pivot="middle", scale=20, **colours)
+    ax.figure.colorbar(
+        arrows,
+        cax=ax.inset_axes((1.04, 0, 0.05, 1)),
+        label="action" if len(low) == 1 else "action along the horizontal",
+        ticks=MaxNLocator(5, integer=spaces.low.dtype.kind != "f"),
+    )
 
 
 def plot_policy(
     agent: SOC,
     env: Env,
     *,
-    features: Sequence[int] = (0, 1),
+    features: Sequence[int | str] = (0, 1),
     at: ArrayLike | None = None,
     names: Sequence[str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the learnt policy as arrows. A one-number action points right if high, left if low.
 
-    `features` are the two that are drawn. The others are held at their values in the observation
-    `at`, by default the mean of the cells, weighted by their visits. `names` are those of all the
-    features.
+    `features` are the two that are drawn, by their numbers or by their `names`, which are those of
+    all the features. The others are held at their values in the observation `at`, by default the
+    mean of the cells, weighted by their visits. With only one feature, the action is a line.
     """
     agent._check_learnt()
     agent._spaces.check_fits(Spaces.of(env, scale=False))
-    spaces, rng, maze = agent._spaces, np.random.default_rng(0), env.unwrapped
-    if (
-        spaces.is_maze
-        and isinstance(maze, Maze)
-        and np.array_equal(features, (0, 1))
-        and names is None
-    ):
-        behaviour = behaviour_matrix(agent, maze, n_samples=20)
-        return plot_behaviour(maze, behaviour, title="Policy", ax=ax)
-    cells = cells_in_use(agent)
+    spaces, maze, cells = agent._spaces, env.unwrapped, cells_in_use(agent)
+    labels, limits = feature_names(agent, names), _limits(agent, env)
     usual = np.average(agent.weights_[cells], axis=0, weights=agent.visits_[cells].sum(axis=1) + 1)
     held = spaces.unscaled(usual) if at is None else spaces.checked(at)
-    ax = _plane(agent, env, features, names, ax)
-    places = _grid(ax, 16)
-    observations = np.tile(held, (len(places), 1))
-    observations[:, list(features)] = places
-    genes = best_genes(agent, nearest_cells(agent, observations), rng)
-    if spaces.low.dtype.kind != "f":  # all genes of one bin are one action
-        genes = 2 * spaces.comparable(genes) / np.maximum(spaces.high - spaces.low, 1).ravel() - 1
-    genes = np.pad(genes, [(0, 0), (0, 1)])
-    arrows = ax.quiver(
-        *places.T, *genes.T[:2], genes[:, 0], cmap=ACTIONS, clim=(-1, 1), pivot="middle", scale=20
-    )
-    ax.figure.colorbar(
-        arrows, cax=ax.inset_axes((1.04, 0, 0.05, 1)), label="action, from least to greatest"
-    )
+    if len(labels) == 1:
+        ax, places = axes(ax, size=(5.2, 4)), np.linspace(limits[0], limits[1], 500)
+        ax.plot(places, _actions(agent, places), drawstyle="steps-mid")
+        ax.set(xlabel=labels[0], ylabel="action", title="Policy")
+        as_written(ax.xaxis.label)
+        return ax
+    x, y = _numbers(features, labels)
+    if spaces.is_maze and isinstance(maze, Maze) and x == 0:
+        ax = plot_behaviour(
+            maze, behaviour_matrix(agent, maze, n_samples=20), title="Policy", ax=ax
+        )
+        labels = labels if names is not None else [ax.get_xlabel(), ax.get_ylabel()]
+    else:
+        ax = axes(ax, size=(5.2, 4))
+        ax.set(xlim=limits[:, x], ylim=limits[:, y], title="Policy")
+        places = _grid(ax, 16)
+        observations = np.tile(held, (len(places), 1))
+        observations[:, [x, y]] = places
+        actions = _actions(agent, observations)
+        # In a maze an action is a move, whose two numbers go with the axes.
+        _draw_arrows(ax, places, actions[:, [x, y]] if spaces.is_maze else actions, spaces)
+        labels = (
+            ["first feature", "second feature"] if names is None and len(labels) == 2 else labels
+        )
+    ax.set(xlabel=labels[x], ylabel=labels[y])
+    as_written(ax.xaxis.label, ax.yaxis.label)
     return ax
 
 
