@@ -11,6 +11,7 @@ __all__ = [
     "QLearning",
     "StableBaselines",
     "TileSarsa",
+    "hold",
     "sarsa_step",
     "tiles_of",
 ]
@@ -29,6 +30,22 @@ from sklearn.base import BaseEstimator
 from ...base.kernels import kernel
 from ...base.types import Doubles, Indices
 from ...soc.engine.spaces import Spaces
+
+
+# %% ../../../nbs/lab/peers/agents.ipynb #e677d1e2
+def hold(env: Any, action: Any, times: int, n_steps: int) -> tuple[int, Any, float, bool, bool]:
+    """Take `action` so many `times`, unless the episode ends or `n_steps` are used up.
+
+    Returns the steps that are left, the last observation, the sum of the rewards, and whether the
+    episode has terminated and whether it has ended.
+    """
+    earned = 0.0
+    for _ in range(min(times, n_steps)):
+        observation, reward, terminated, truncated, _ = env.step(action)
+        n_steps, earned = n_steps - 1, earned + float(reward)
+        if terminated or truncated:
+            break
+    return n_steps, observation, earned, bool(terminated), terminated or truncated
 
 
 # %% ../../../nbs/lab/peers/agents.ipynb #9442e287
@@ -60,16 +77,10 @@ class QLearning(BaseEstimator):
             if ended:
                 values = self._values(env.reset(seed=int(self.rng.integers(2**62)))[0])
             explore = self.rng.random() < self.epsilon
-            choice, earned = self.rng.integers(len(values)) if explore else values.argmax(), 0.0
-            for _ in range(min(self.action_repeat, n_steps)):
-                observation, reward, terminated, truncated, _ = env.step(self.actions[choice])
-                n_steps, earned, ended = (
-                    n_steps - 1,
-                    earned + float(reward),
-                    terminated or truncated,
-                )
-                if ended:
-                    break
+            choice = self.rng.integers(len(values)) if explore else values.argmax()
+            n_steps, observation, earned, terminated, ended = hold(
+                env, self.actions[choice], self.action_repeat, n_steps
+            )
             ahead = self._values(observation)
             values[choice] += self.rate * (
                 earned + (not terminated) * self.discount * ahead.max() - values[choice]
@@ -108,13 +119,10 @@ class ListedActions(BaseEstimator):
             seen, ended = self._scaled(env.reset(seed=int(self.rng.integers(2**62)))[0]), False
             choice = self._begin(seen)
             while n_steps > 0 and not ended:
-                earned = 0.0
-                for _ in range(min(self.action_repeat, n_steps)):
-                    observation, reward, terminated, truncated, _ = env.step(self.actions[choice])
-                    n_steps, earned = n_steps - 1, earned + float(reward)
-                    if ended := terminated or truncated:
-                        break
-                choice = self._step(choice, earned, self._scaled(observation), bool(terminated))
+                n_steps, observation, earned, terminated, ended = hold(
+                    env, self.actions[choice], self.action_repeat, n_steps
+                )
+                choice = self._step(choice, earned, self._scaled(observation), terminated)
 
     def act(self, observation: Any) -> Any:
         """The action of greatest value, chosen anew at every step."""
