@@ -12,7 +12,8 @@ reproduce: $(VENV)/has-base  ## both papers, reduced, into results/quick
 	$(RUN)/somlearn reproduce --profile quick
 
 # tests/lab/test_command.py runs every experiment through papermill, in the smoke and the paper profile.
-test: lint drift  ## everything that CI checks
+test: $(VENV)/has-dev  ## everything that CI checks
+	$(MAKE) -j 2 lint drift
 	OMP_NUM_THREADS=1 $(RUN)/pytest -n 2 --dist worksteal
 	OMP_NUM_THREADS=1 $(RUN)/nbdev-test --n-workers 2
 

@@ -70,6 +70,8 @@ JUDGING = """## How the claims were judged
 A number matches if our mean is within the tolerance that its claim states. An order (beats, sooner,
 loses, forgets) holds only if the whole 95% confidence interval of the difference over the seeds,
 by Welch's t, lies on the claimed side. It is inconclusive if the interval reaches both sides.
+Figure 3 shows one run, so for its claim the interval is over pairs of tasks. These are not
+independent, and that interval is too narrow.
 
 This was not a blind test. Trial runs of both methods came first, and each reading was chosen
 because it came nearest to the published numbers. SOMLP's was first chosen on test images, and only

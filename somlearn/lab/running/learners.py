@@ -61,6 +61,7 @@ LEARNERS = {
         ("soc",),
         {
             "SOC.adaptive()": ("vermilion", "o"),
+            "SOC.adaptive(memory=10_000)": ("purple", "o"),
             "SOC without memory": ("orange", "o"),
             "SOC()": ("grey", "o"),
         },

@@ -12,6 +12,7 @@ __all__ = [
     "OURS",
     "PEERS",
     "RECOVERY",
+    "SHORT_MEMORY",
     "SIMPLIFIED",
     "UNITS",
     "applies",
@@ -37,25 +38,36 @@ from ..settings import Settings
 
 # %% ../../../nbs/lab/studies/beyond_soc.ipynb #098e548f
 OURS, FORGETFUL = "SOC.adaptive()", "SOC without memory"
+SHORT_MEMORY = "SOC.adaptive(memory=10_000)"
 SIMPLIFIED = ("CartPole", "MountainCar", "MountainCarContinuous")
 ONE_WALL: dict[str, Any] = {
     "maze": "one_wall",
     "steps": [10_000, 30_000, 100_000, 300_000, 1_000_000],
 }
 # The wall moves after the first test.
-RECOVERY = {"maze": "one_wall", "steps": [300_000, 301_000, 310_000, 330_000, 400_000, 600_000]}
+RECOVERY = {
+    "maze": "one_wall",
+    "steps": [300_000, 301_000, 310_000, 330_000, 360_000, 400_000, 600_000],
+}
 NOISES = (0.1, 0.3, 0.6)
 
-# The ablation's runs are short, and play a quarter of the test's episodes.
+# The ablation's runs are half as long, and play half of the test's episodes.
 ABLATION: dict[str, dict[str, Any]] = {
-    name: task | {"steps": [40_000], "test_every": 4} for name, task in CLASSIC.items()
-} | {"One-Wall": {"maze": "one_wall", "steps": [40_000]}}
+    name: task | {"steps": [100_000], "test_every": 2} for name, task in CLASSIC.items()
+} | {
+    "One-Wall": {"maze": "one_wall", "steps": [100_000]},
+    "Noisy One-Wall": {"maze": "one_wall", "noise": NOISES[-1], "steps": [100_000]},
+    "Random maze": {"maze": "random", "maze_seed": FIRST_VALIDATION_SEED, "steps": [100_000]},
+}
 OPTIONS: dict[str, dict[str, Any]] = {
     "as written": {},
+    "no memory": {"memory": 0},
     "features not scaled": {"scale_observations": False},
     "actions not held": {"max_hold": 1},
     "no sharing with neighbours": {"n_neighbours": 1},
     "no curiosity": {"curiosity": 0},
+    "exploring by steps": {"alternation": "step"},
+    "the paper's group sizes": {"n_best": 5, "n_novel": 10},
     "no evolution": {"experience_per_individual": 10**9},
     "untried slots do not rank last": {"average_fitness": False},
     "not greedy": {"greedy": False},
@@ -66,7 +78,7 @@ UNITS = {"observations in other units": "observations", "rewards times 100": "re
 
 def applies(option: str, name: str) -> bool:
     """Whether `option` can change anything in the problem `name`."""
-    if name == "One-Wall":
+    if "maze" in ABLATION[name]:
         return option != "features not scaled" and option not in UNITS
     return option != "no escape_walls"
 
@@ -78,6 +90,7 @@ def runs(settings: Settings) -> list[Run]:
     found: list[Run] = []
     many, few = profile.soc_seeds, profile.soc_reading_seeds
     methods = {OURS: ADAPTIVE, FORGETFUL: WITHOUT_MEMORY, "SOC()": settings.methods["soc"]}
+    methods[SHORT_MEMORY] = ADAPTIVE | {"memory": 10_000}
 
     def add(
         part: str, name: str, method: str, seeds: range, problem: dict[str, Any], **changes: Any
@@ -108,8 +121,7 @@ def runs(settings: Settings) -> list[Run]:
             units = {"units": UNITS.get(option)}
             add(option, name, OURS, tuning, problem | units, **OPTIONS.get(option, {}))
 
-    shorter = ONE_WALL | {"steps": ONE_WALL["steps"][:3]}
-    add("maze", "One-Wall", OURS, range(profile.control_seeds), shorter)
+    add("maze", "One-Wall", OURS, range(profile.control_seeds), ONE_WALL)
     for method, seeds in (FORGETFUL, many), ("SOC()", many), ("Q-learning", few):
         add("maze", "One-Wall", method, range(seeds), ONE_WALL)
     for seed in range(profile.random_mazes):
@@ -119,14 +131,9 @@ def runs(settings: Settings) -> list[Run]:
     for method, seeds in (OURS, profile.ablation_seeds), (FORGETFUL, many), ("SOC()", many):
         add("recovery", "One-Wall", method, range(seeds), RECOVERY)
         for noise in NOISES:
-            steps = [200_000 if method == OURS else 1_000_000]
-            add(
-                "noise",
-                "One-Wall",
-                method,
-                range(seeds),
-                {"maze": "one_wall", "noise": noise, "steps": steps},
-            )
+            problem = {"maze": "one_wall", "noise": noise, "steps": [1_000_000]}
+            add("noise", "One-Wall", method, range(seeds), problem)
+    add("recovery", "One-Wall", SHORT_MEMORY, range(profile.ablation_seeds), RECOVERY)
     return found
 
 

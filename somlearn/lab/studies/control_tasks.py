@@ -8,14 +8,11 @@ __all__ = [
     "CLASSIC",
     "HELD_OUT",
     "PEER_SEEDS",
-    "PPO_SEEDS",
-    "PPO_TASKS",
+    "QUADRATIC",
     "SARSA",
-    "SARSA_STEPS",
     "STEPS",
     "TASKS",
     "XCSF",
-    "XCSF_STEPS",
     "ZOO",
     "peer_runs",
     "ppo_runs",
@@ -42,7 +39,7 @@ HELD_OUT: dict[str, dict[str, Any]] = {
 }
 TASKS = CLASSIC | HELD_OUT
 STEPS = [10_000, 25_000, 50_000, 100_000, 200_000]
-PEER_SEEDS, PPO_SEEDS = 3, 1  # the first is also our agent's in the held-out tasks
+PEER_SEEDS = 3  # and those of our agent in the held-out tasks
 
 
 def task_runs(
@@ -87,9 +84,6 @@ ZOO: dict[str, dict[str, Any]] = {
 # fmt: on
 
 
-PPO_TASKS = ("CartPole", "Acrobot", "MountainCar")  # those that have been run
-
-
 def ppo_runs(name: str) -> list[Run]:
     """The runs of PPO with the Zoo's settings for the task `name`."""
     published = ZOO[TASKS[name]["env"]]
@@ -97,7 +91,7 @@ def ppo_runs(name: str) -> list[Run]:
     last = published["n_timesteps"]
     ends = {min(each, last) // rollout * rollout for each in STEPS} - {0}
     settings = {"algorithm": "PPO", "published": published}
-    return task_runs(name, "PPO", "StableBaselines", settings, PPO_SEEDS, sorted(ends))
+    return task_runs(name, "PPO", "StableBaselines", settings, PEER_SEEDS, sorted(ends))
 
 
 # %% ../../../nbs/lab/studies/control_tasks.ipynb #a2a73f95
@@ -115,16 +109,22 @@ SARSA: dict[str, dict[str, Any]] = {
     "Pendulum-v1": {"n_tiles": 4, "discount": 0.97, "trace_decay": 0.7, "rate": 0.3},
     "LunarLander-v3": {"n_tiles": 3, "rate": 0.05},
 }
+QUADRATIC = {"prediction": "rls_quadratic"}
 XCSF: dict[str, dict[str, Any]] = {
-    "CartPole-v1": {"reward_scale": 0.05, "population": 200, "spread": 0.5},
+    "CartPole-v1": QUADRATIC | {"reward_scale": 0.05, "population": 50, "spread": 1},
     "Acrobot-v1": {"reward_scale": 0.05, "population": 200, "spread": 0.5, "action_repeat": 2},
-    "MountainCar-v0": {"reward_scale": 0.05, "spread": 0.05, "epsilon": 0.4, "action_repeat": 6},
-    "MountainCarContinuous-v0": {"spread": 0.05, "epsilon": 0.5, "action_repeat": 16},
-    "Pendulum-v1": {"discount": 0.9, "spread": 0.1, "action_repeat": 3},
+    "MountainCar-v0": QUADRATIC | {
+        "reward_scale": 0.05, "spread": 0.05, "epsilon": 0.4, "action_repeat": 6,
+    },
+    "MountainCarContinuous-v0": QUADRATIC | {
+        "discount": 0.85, "population": 200, "spread": 0.15, "epsilon": 0.5, "action_repeat": 16,
+    },
+    "Pendulum-v1": QUADRATIC | {
+        "reward_scale": 0.003, "discount": 0.8, "epsilon": 0.4, "action_repeat": 4,
+    },
     "LunarLander-v3": {"population": 200, "spread": 0.5, "action_repeat": 3},
 }
 # fmt: on
-SARSA_STEPS, XCSF_STEPS = STEPS[:3], STEPS[:2]
 
 
 def peer_runs() -> list[Run]:
@@ -133,10 +133,8 @@ def peer_runs() -> list[Run]:
     for name, task in TASKS.items():
         env = task["env"]
         bounds = {"bounds": BOUNDS.get(env)}
-        found += task_runs(
-            name, "Sarsa(λ)", "TileSarsa", bounds | SARSA[env], PEER_SEEDS, SARSA_STEPS
-        )
+        found += task_runs(name, "Sarsa(λ)", "TileSarsa", bounds | SARSA[env], PEER_SEEDS, STEPS)
         rules = bounds | {"discount": 0.95} | XCSF[env]
-        found += task_runs(name, "XCSF", "XCSF", rules, PEER_SEEDS, XCSF_STEPS)
-        found += ppo_runs(name) if name in PPO_TASKS else []
+        found += task_runs(name, "XCSF", "XCSF", rules, PEER_SEEDS, STEPS)
+        found += ppo_runs(name)
     return found

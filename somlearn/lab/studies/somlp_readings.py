@@ -5,11 +5,13 @@
 # %% auto #0
 __all__ = [
     "ALTERNATIVES",
+    "DEEP",
     "EQUATIONS",
     "NARROW",
     "PRINTED",
     "RATES",
     "SHORT",
+    "STRONG",
     "Readings",
     "reading_runs",
     "runs",
@@ -45,6 +47,8 @@ EQUATIONS: Readings = {
 
 # %% ../../../nbs/lab/studies/somlp_readings.ipynb #7297513a
 NARROW: Readings = {"one layer of 100": {"hidden": 100}}
+DEEP: Readings = {"two layers of 100": {"hidden": (100, 100)}}
+STRONG: Readings = {"one layer of 100, strength 100": {"hidden": 100, "strength": 100}}
 SHORT: Readings = {"1,000 samples a task, as in GEM's own paper": {"samples": 1000}}
 ALTERNATIVES: dict[tuple[str, str], Readings] = {
     ("MLP", "permuted"): {
@@ -59,7 +63,7 @@ ALTERNATIVES: dict[tuple[str, str], Readings] = {
         "rate 0.03, shuffled angles": {"learning_rate": 0.03, "order": "shuffled"},
         "two layers of 100, rate 0.1": {"hidden": (100, 100), "learning_rate": 0.1},
     },
-    ("EWC-Low Mem", "permuted"): NARROW,
+    ("EWC-Low Mem", "permuted"): NARROW | STRONG | DEEP,
     ("EWC-Low Mem", "rotated"): {
         "ours": {},
         "the per-sample Fisher": {"fisher": "per_sample"},
@@ -68,8 +72,10 @@ ALTERNATIVES: dict[tuple[str, str], Readings] = {
         "shuffled angles": {"order": "shuffled"},
         **SHORT,
         **NARROW,
-        "one layer of 100, strength 100": {"hidden": 100, "strength": 100},
+        **STRONG,
         "one layer of 100, strength 1000": {"hidden": 100, "strength": 1000},
+        **DEEP,
+        "two layers of 100, strength 1000": {"hidden": (100, 100), "strength": 1000},
     },
     ("GEM-Low Mem", "permuted"): {
         "ours": {},
@@ -78,8 +84,9 @@ ALTERNATIVES: dict[tuple[str, str], Readings] = {
         "a tenth of the learning rate": {"learning_rate": 0.01},
         **SHORT,
         **NARROW,
+        **DEEP,
     },
-    ("GEM-Low Mem", "rotated"): NARROW,
+    ("GEM-Low Mem", "rotated"): NARROW | DEEP,
     ("SOMLP_m", "rotated"): {
         "ours": {},
         "α = 1, which cannot overshoot": {"map_rate": 1},

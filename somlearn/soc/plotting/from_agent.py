@@ -107,8 +107,8 @@ def _draw_arrows(ax: Axes, places: Doubles, actions: Doubles, spaces: Spaces) ->
     low, high = (each.astype(float).ravel() for each in (spaces.low, spaces.high))
     directions = (2 * actions - low - high) / np.where(high > low, high - low, 1)
     across, up = np.pad(directions, [(0, 0), (0, 1)]).T[:2]
-    colours = {"cmap": ACTIONS, "clim": (low[0], high[0])}
-    arrows = ax.quiver(*places.T, across, up, actions[:, 0], pivot="middle", scale=20, **colours)
+    arrows = ax.quiver(*places.T, across, up, actions[:, 0], pivot="middle", scale=20, cmap=ACTIONS)
+    arrows.set_clim(low[0], high[0])
     ax.figure.colorbar(
         arrows,
         cax=ax.inset_axes((1.04, 0, 0.05, 1)),
