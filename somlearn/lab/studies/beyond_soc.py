@@ -47,7 +47,7 @@ ONE_WALL: dict[str, Any] = {
 # The wall moves after the first test.
 RECOVERY = {
     "maze": "one_wall",
-    "steps": [300_000, 301_000, 310_000, 330_000, 360_000, 400_000, 600_000],
+    "steps": [300_000, 301_000, 310_000, 330_000, 400_000, 600_000],
 }
 NOISES = (0.1, 0.3, 0.6)
 
@@ -121,7 +121,8 @@ def runs(settings: Settings) -> list[Run]:
             units = {"units": UNITS.get(option)}
             add(option, name, OURS, tuning, problem | units, **OPTIONS.get(option, {}))
 
-    add("maze", "One-Wall", OURS, range(profile.control_seeds), ONE_WALL)
+    shorter = ONE_WALL | {"steps": ONE_WALL["steps"][:-1]}  # a step with a memory costs far more
+    add("maze", "One-Wall", OURS, range(profile.control_seeds), shorter)
     for method, seeds in (FORGETFUL, many), ("SOC()", many), ("Q-learning", few):
         add("maze", "One-Wall", method, range(seeds), ONE_WALL)
     for seed in range(profile.random_mazes):
@@ -131,7 +132,7 @@ def runs(settings: Settings) -> list[Run]:
     for method, seeds in (OURS, profile.ablation_seeds), (FORGETFUL, many), ("SOC()", many):
         add("recovery", "One-Wall", method, range(seeds), RECOVERY)
         for noise in NOISES:
-            problem = {"maze": "one_wall", "noise": noise, "steps": [1_000_000]}
+            problem = {"maze": "one_wall", "noise": noise, "steps": [300_000]}
             add("noise", "One-Wall", method, range(seeds), problem)
     add("recovery", "One-Wall", SHORT_MEMORY, range(profile.ablation_seeds), RECOVERY)
     return found
