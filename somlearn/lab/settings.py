@@ -7,7 +7,6 @@ __all__ = [
     "AMBIGUOUS",
     "DATA",
     "LONGEST_VALUE",
-    "NO_TASKS",
     "PROFILES",
     "RESERVED",
     "RETIRED_SECTIONS",
@@ -69,6 +68,7 @@ class Profile:
     ewc_samples_per_task: int
     gem_low_samples_per_task: int
     gem_middle_samples_per_task: int
+    gem_middle_permuted_samples_per_task: int
     gem_high_samples_per_task: int
     gem_trend_samples_per_task: int | tuple[int, ...]
     sweep_samples_per_task: int
@@ -180,12 +180,7 @@ def read_sections(path: Path) -> Sections:
 RESERVED = {"hidden", "memory", "n_tasks", "schedule_samples", "device", "random_state"}
 # Earlier releases read these. A file may still have them, and they have no effect.
 RETIRED_SECTIONS = ("soc.mountain_car", "soc.pendulum")
-NO_TASKS = "SOC has no settings by task."
-RETIRED_SIZES = {
-    "pendulum_seeds": NO_TASKS,
-    "as_written_seeds": NO_TASKS,
-    "gem_middle_permuted_samples_per_task": "gem_middle_samples_per_task is for both streams.",
-}
+RETIRED_SIZES = ("pendulum_seeds", "as_written_seeds")
 
 
 def _checked(name: str, texts: dict[str, str]) -> dict[str, Any]:
@@ -227,8 +222,7 @@ def read_settings(profile: str = "quick", path: str | os.PathLike[str] | None = 
                 key for key in RETIRED_SIZES if name.startswith("profile.") and key in values
             ]
             for each in retired:
-                reason = RETIRED_SIZES.get(each, NO_TASKS)
-                log.warning("%s: %s is no longer used. %s", source, each, reason)
+                log.warning("%s: %s is no longer used. SOC has no settings by task.", source, each)
             if name in RETIRED_SECTIONS:
                 sections[name] = {}
             if name not in sections:

@@ -126,12 +126,6 @@ def test_a_changed_setting_renames_its_runs_and_no_others(file):
         assert (old.name != new.name) == old.name.startswith("ewc-rotated")
 
 
-def test_a_retired_size_is_passed_over_and_its_successor_named(file, caplog):
-    file.write_text("[profile.quick]\ngem_middle_permuted_samples_per_task = 500\n")
-    assert read_settings("quick", file) == read_settings("quick")
-    assert "gem_middle_samples_per_task is for both streams" in caplog.text
-
-
 def test_settings_are_chosen_on_other_seeds_and_data():
     for run in Reproduction("paper").runs(["somlp", "somlp_readings"]):
         assert (run.seed >= 100) == (run.problem.split == "validation")

@@ -133,7 +133,10 @@ def reported(settings: Settings, methods: Sequence[str], part: str) -> list[Run]
     for method in methods:
         n_seeds, samples = costly.get(method, (profile.seeds, None))
         for stream in STREAMS:
-            problem = stream_problem(settings, stream, samples, validation=False)
+            length = samples
+            if samples and (method, stream) == ("GEM-1280", "permuted"):
+                length = max(samples, profile.gem_middle_permuted_samples_per_task)
+            problem = stream_problem(settings, stream, length, validation=False)
             found += method_runs(settings, method, problem, n_seeds, part=part)
     return found
 
