@@ -67,6 +67,29 @@ def test_ctrl_c_is_one_line_while_computing_and_while_drawing(tmp_path, sign):
     assert "Traceback" not in errors and "somlearn: stopped" in errors
 
 
+INTERRUPTED = """
+import asyncio, sys, nbformat.v4 as v4
+from pathlib import Path
+from somlearn.lab.running.notebooks import run_notebook
+code = "import os, time; time.sleep(0.2); os.kill(os.getppid(), 2); os._exit(1)"
+notebook = v4.new_notebook(cells=[v4.new_code_cell(code)])
+notebook.metadata.language_info = {"name": "python"}
+(path := Path(sys.argv[1]) / "ends.ipynb").write_text(v4.writes(notebook))
+try:
+    run_notebook(path, path.with_name("out.ipynb"), {}, progress=False)
+except KeyboardInterrupt:
+    # As in a slow shutdown, the abandoned cell gets the time to see that its kernel has ended.
+    asyncio.get_event_loop().run_until_complete(asyncio.sleep(2))
+    sys.exit(130)
+"""
+
+
+def test_a_kernel_that_ends_after_ctrl_c_leaves_no_traceback(tmp_path):
+    with started("-c", INTERRUPTED, tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        errors = process.communicate(timeout=120)[1]
+    assert process.returncode == 130 and "Traceback" not in errors, errors
+
+
 def test_the_paper_profile_ships_every_record(tmp_path, capsys):
     assert main(["list", "--out", str(tmp_path)]) == 0
     lines = capsys.readouterr().out.splitlines()[1:]

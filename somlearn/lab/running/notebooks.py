@@ -6,6 +6,7 @@
 __all__ = ["NotebookError", "OwnKernel", "run_notebook"]
 
 # %% ../../../nbs/lab/running/notebooks.ipynb #21746cea
+import asyncio
 import os
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,9 @@ def run_notebook(
 
     class Kernel(OwnKernel):
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+            # Ctrl-C abandons the tasks that wait for a cell. They fail when the kernel ends, and
+            # Jupyter's event loop would print that. Every other error comes through papermill.
+            asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
             await super().start_kernel(**options, env=os.environ | (variables or {}))
 
     target.parent.mkdir(parents=True, exist_ok=True)
