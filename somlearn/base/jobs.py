@@ -17,6 +17,8 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from .threads import give_cores
+
 
 # %% ../../nbs/base/jobs.ipynb #a6ca2f31
 class Work(ABC):
@@ -75,12 +77,13 @@ def one_thread() -> Iterator[None]:
 
 
 def work_on(
-    job: Job, checkpoint: dict[str, Any] | None = None, seconds: float = math.inf
+    job: Job, checkpoint: dict[str, Any] | None = None, seconds: float = math.inf, n_cores: int = 1
 ) -> dict[str, Any]:
     """Work for about `seconds`. Return a record, which has "results", or else a checkpoint."""
     deadline = time.monotonic() + seconds
-    started = time.thread_time() - (checkpoint["seconds"] if checkpoint else 0)
-    with one_thread():
+    clock = time.thread_time if n_cores == 1 else time.process_time
+    started = clock() - (checkpoint["seconds"] if checkpoint else 0)
+    with one_thread(), give_cores(n_cores):
         work = job.start()
         if checkpoint:
             work.restore(checkpoint["state"])
@@ -89,10 +92,10 @@ def work_on(
             while work.done < 1 and time.monotonic() < deadline:
                 work.advance()
             if work.done < 1:
-                spent = time.thread_time() - started
+                spent = clock() - started
                 return {"state": work.state(), "done": work.done, "seconds": spent}
             results = work.results()
         except FloatingPointError as error:
             results = {"diverged": str(error)}
-    spent = round(time.thread_time() - started, 1)
+    spent = round(clock() - started, 1)
     return {**work.circumstances(), "seconds": spent, "results": results}

@@ -164,6 +164,7 @@ def compute(
     scheduler: str | None = None,
     progress: bool = True,
     keep_going: bool = False,
+    share_cores: bool = False,
 ) -> dict[str, tuple[str, str]]:
     """Compute `jobs` into `records`, each from its checkpoint if it has one.
 
@@ -175,12 +176,14 @@ def compute(
     errors: dict[str, tuple[str, str]] = {}
     if not waiting:
         return errors
+    n_cores = min(n_jobs or cpu_count(), cpu_count()) if share_cores and not scheduler else 1
 
     def next_call() -> tuple[str, Callable[[], Any]] | None:
         if not waiting:
             return None
         job = waiting.pop()
-        call = partial(work_on, job, records.read_checkpoint(job), CHECKPOINT_SECONDS)
+        each = max(n_cores // (len(named) - n_finished - len(errors)), 1)
+        call = partial(work_on, job, records.read_checkpoint(job), CHECKPOINT_SECONDS, each)
         return job.name, partial(_or_traceback, call) if keep_going else call
 
     if scheduler:

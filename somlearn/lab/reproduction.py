@@ -132,7 +132,7 @@ class Reproduction:
                 LEARNERS[run.learner].kind(**run.settings), "device"
             )
             (on_gpu if takes_gpu else others).append(run.job(images, self.device))
-        compute(others, records, n_jobs=self.jobs, scheduler=self.scheduler)
+        compute(others, records, n_jobs=self.jobs, scheduler=self.scheduler, share_cores=True)
         # Each process would hold a CUDA context of its own, so sharing the GPU must be asked for.
         compute(on_gpu, records, n_jobs=(self.device == "cuda" and self.jobs) or 1)
 

@@ -13,9 +13,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from somlearn.base.jobs import Job, Work
+from somlearn.base import scheduler
+from somlearn.base.jobs import Job, Work, work_on
 from somlearn.base.records import Records
 from somlearn.base.scheduler import compute
+from somlearn.base.threads import cores_given, map_in_order
 
 
 class Call(Work):
@@ -126,6 +128,35 @@ def test_when_told_to_keep_going_a_death_costs_no_job_beside_it_or_after_it(tmp_
     jobs, records = jobs_of((tmp_path / "after").touch, outlast, meet_and_die), Records(tmp_path)
     errors = compute(jobs, records, n_jobs=2, progress=False, keep_going=True)
     assert [*errors] == ["job2"] and records.read(jobs[0]) and records.read(jobs[1])
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"share_cores": True}, [1, 1, 1, 2, 4]),
+        ({"share_cores": True, "n_jobs": 2}, [1, 1, 1, 1, 2]),
+        ({"share_cores": True, "n_jobs": 64}, [1, 1, 1, 2, 4]),
+        ({"share_cores": True, "scheduler": "a cluster"}, [1] * 5),
+        ({}, [1] * 5),
+    ],
+)
+def test_the_last_jobs_share_the_idle_cores(tmp_path, monkeypatch, options, expected):
+    monkeypatch.setattr(scheduler, "cpu_count", lambda: 4)
+    for place in "in_workers", "on_cluster":
+        monkeypatch.setattr(scheduler, place, lambda calls, *_: scheduler.in_this_process(calls, 1))
+    given = []
+    computed(tmp_path, *[lambda: given.append(cores_given())] * 5, **options)
+    assert given == expected and cores_given() == 1
+
+
+def test_a_jobs_seconds_are_those_of_all_its_threads():
+    def spin(seconds):
+        end = time.thread_time() + seconds
+        while time.thread_time() < end:
+            pass
+
+    (job,) = jobs_of(lambda: list(map_in_order(spin, [0.1, 0.1], cores_given())))
+    assert work_on(job, n_cores=2)["seconds"] >= 0.2
 
 
 def meet_and_stay(folder):

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from somlearn import GEM
 from somlearn.base.registers import WIDTH
-from somlearn.continual.fast import gram
+from somlearn.base.threads import give_cores, map_in_order
+from somlearn.continual.fast import gram, tiles
 from somlearn.continual.fast.pairs import multiply, paired
 
 
@@ -49,5 +50,13 @@ def test_the_steps_are_the_plain_ones(n_features, n_classes, hidden, strength, m
 def test_the_number_of_threads_changes_nothing(monkeypatch):
     monkeypatch.delattr(gram, "small_project")
     alone = trained(5, 3, hidden=170)
+    used = set()
+    monkeypatch.setattr(
+        tiles, "map_in_order", lambda *given: used.add(given[2]) or map_in_order(*given)
+    )
+    with give_cores(2):
+        in_a_job = trained(5, 3, hidden=170)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
-    torch.testing.assert_close(trained(5, 3, hidden=170)._weights, alone._weights, rtol=0, atol=0)
+    for learner in in_a_job, trained(5, 3, hidden=170):
+        torch.testing.assert_close(learner._weights, alone._weights, rtol=0, atol=0)
+    assert used == {2, 3}

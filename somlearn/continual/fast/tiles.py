@@ -17,7 +17,7 @@ from torch.nn.functional import pad
 from ...base.inputs import batches
 from ...base.kernels import kernel
 from ...base.registers import WIDTH, filled, load, multiply_add, store, total, where_positive
-from ...base.threads import map_in_order
+from ...base.threads import cores_given, map_in_order
 from ...base.types import Doubles, Indices, Singles
 from ..gem import RIDGE, Memory, extra_shares
 from ..learners.network import Weights, hidden_error, output_error, product
@@ -199,7 +199,7 @@ def tiled_project(
     per_row = X.new_tensor(np.repeat(1 / sizes, sizes))[:, None]
 
     def summed(function: Callable[..., Any], *arguments: Any) -> Any:
-        n_threads = torch.get_num_threads()
+        n_threads = max(torch.get_num_threads(), cores_given())
         return sum(map_in_order(lambda part: function(part, *arguments), parts, n_threads))
 
     logits = summed(_descend, W, V, rate)  # the direction is still zero
