@@ -148,8 +148,9 @@ def test_from_a_wheel_the_smoke_profile_writes_everything(checkout, tmp_path):
         check=True,
     )
     out = tmp_path / "any folder {é}"
+    # A new install has no compiled kernels, and each further worker would compile them all again.
     install(tmp_path / "environment", next(tmp_path.glob("*.whl")))(
-        "reproduce", *EXPERIMENTS, "--profile", "smoke", "--out", out
+        "reproduce", *EXPERIMENTS, "--profile", "smoke", "--out", out, "--jobs", "1"
     )
     assert figures(out) == figures(ROOT / "figures") and len(figures(out)) == 4 + 16
     with (out / "claims.csv").open(encoding="utf-8") as file:
