@@ -6,6 +6,7 @@ from somlearn import EWC, GEM, SOC, SOMLP
 from somlearn.lab.reproduction import Reproduction
 from somlearn.lab.running.learners import LEARNERS
 from somlearn.lab.settings import _checked, read_settings
+from somlearn.lab.studies.somlp import reported
 
 CLEAN = "[profile.smoke]\nseeds = 1\n[soc]\nshape = 4, 5\nclip_genes = false\n"
 
@@ -124,6 +125,13 @@ def test_a_changed_setting_renames_its_runs_and_no_others(file):
     before, after = (Reproduction("smoke", settings=each).runs(["somlp"]) for each in (None, file))
     for old, new in zip(before, after, strict=True):
         assert (old.name != new.name) == old.name.startswith("ewc-rotated")
+
+
+def test_gem_with_1280_slots_may_have_longer_tasks_on_permutations(file):
+    file.write_text("[profile.quick]\ngem_middle_permuted_samples_per_task = 500\n")
+    runs = reported(read_settings("quick", file), ["GEM-1280"], "memory")
+    lengths = {run.problem.stream: run.problem.samples_per_task for run in runs}
+    assert lengths == {"permuted": 500, "rotated": 300}
 
 
 def test_settings_are_chosen_on_other_seeds_and_data():

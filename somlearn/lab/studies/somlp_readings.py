@@ -86,7 +86,7 @@ ALTERNATIVES: dict[tuple[str, str], Readings] = {
         **NARROW,
         **DEEP,
     },
-    ("GEM-Low Mem", "rotated"): NARROW,
+    ("GEM-Low Mem", "rotated"): NARROW | DEEP,
     ("SOMLP_m", "rotated"): {
         "ours": {},
         "α = 1, which cannot overshoot": {"map_rate": 1},
