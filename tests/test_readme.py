@@ -38,10 +38,11 @@ def of_somlp():
     longest = cells.samples_per_task.astype(int).max()
     yield f"after {read_settings('paper').profile.n_tasks} tasks of {longest:,} digits"
     for method, rows in cells.groupby("method", sort=False):
-        [(seeds, length)] = set(zip(rows.seeds, map(int, rows.samples_per_task), strict=True))
-        name = method if length == longest else f"{method}, only {length:,} digits a task"
-        ours = (rows.ours + " ± " + rows.spread).str.removesuffix(" ± ") + ", " + rows.verdict
-        yield f"| {name} | {seeds} | {' | '.join(rows.published + ' | ' + ours)} |"
+        [seeds], lengths = set(rows.seeds), rows.samples_per_task.astype(int)
+        shorter = lengths.map(" (only {:,} digits a task)".format).where(lengths < longest, "")
+        ours = (rows.ours + " ± " + rows.spread).str.removesuffix(" ± ")
+        ours += shorter + ", " + rows.verdict
+        yield f"| {method} | {seeds} | {' | '.join(rows.published + ' | ' + ours)} |"
     mlp = table("beyond/somlp_misses", "method").loc["MLP"]
     yield f"({mlp['nearest reading']}) forgets down to {mlp['its accuracy']}"
 

@@ -69,7 +69,7 @@ class Profile:
     gem_low_samples_per_task: int
     gem_middle_samples_per_task: int
     gem_middle_permuted_samples_per_task: int
-    gem_high_samples_per_task: int
+    gem_high_samples_per_task: int | tuple[int, ...]
     gem_trend_samples_per_task: int | tuple[int, ...]
     sweep_samples_per_task: int
     sweep_seeds: int
@@ -100,12 +100,21 @@ class Profile:
             "map_side": 500,
             "random_mazes": FIRST_VALIDATION_SEED,
         }
+        listed = {
+            "gem_high_samples_per_task": self.gem_high_lengths,
+            "gem_trend_samples_per_task": self.gem_trend_lengths,
+        }
         for name in (each.name for each in fields(self)[1:]):
             high = next((limit for end, limit in most.items() if name.endswith(end)), 10**7)
             low = {"soc_trials": 200, "n_tasks": 3, "map_side": 2}.get(name, 1)
-            listed = name == "gem_trend_samples_per_task"
-            for value in self.gem_trend_lengths if listed else [getattr(self, name)]:
+            for value in listed.get(name, [getattr(self, name)]):
                 check_number(name, value, low, high, integer=True)
+
+    @property
+    def gem_high_lengths(self) -> tuple[Any, ...]:
+        """`gem_high_samples_per_task` on permutations and on rotations."""
+        lengths = self.gem_high_samples_per_task
+        return lengths if isinstance(lengths, tuple) and len(lengths) == 2 else (lengths, lengths)
 
     @property
     def gem_trend_lengths(self) -> tuple[Any, ...]:
@@ -195,6 +204,13 @@ def _checked(name: str, texts: dict[str, str]) -> dict[str, Any]:
         if key not in known:
             raise ValueError(f"There is no setting {key!r}. {suggestion(key, known)}")
     values = {key: _value(text) for key, text in texts.items()}
+    for key in "gem_high_samples_per_task", "gem_trend_samples_per_task":
+        if isinstance(values.get(key), tuple) and AMBIGUOUS.search(texts[key]):
+            message = f"{key} = {texts[key]} is ambiguous. Put commas between numbers only"
+            if key == "gem_high_samples_per_task":
+                raise ValueError(f"{message}, with a space after each")
+            # Earlier releases took this for a list, and a file that they read must still open.
+            log.warning("%s. It is read as %s.", message, values[key])
     try:
         kind(**values)._check_settings()
     except ValueError as error:

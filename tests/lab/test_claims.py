@@ -206,6 +206,13 @@ def test_one_reduced_method_leaves_just_its_own_claims_untested():
     }
 
 
+def test_the_note_names_the_stream_if_a_method_is_reduced_on_just_one():
+    runs = changed(("GEM-High Mem", "rotated"), "samples_per_task", 5120)
+    assert somlp.scale_note(runs).endswith("Reduced to 5,120 a task: GEM-High Mem on rotated.")
+    runs.loc[runs.method == "GEM-High Mem", "samples_per_task"] = 5120
+    assert somlp.scale_note(runs).endswith("Reduced to 5,120 a task: GEM-High Mem.")
+
+
 def test_only_gem_may_have_one_seed_and_its_claims_say_so():
     runs = somlp_runs()
     lone = runs.method.isin(["GEM-1280", "GEM-High Mem", "SOMLP_s"])

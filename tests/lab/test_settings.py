@@ -53,6 +53,9 @@ def test_however_it_is_saved_it_means_the_same(file, content):
         (b"[profile.quick]\nsamples_per_task = 60000", "at most 12,000"),
         (b"[profile.quick]\nsamples_per_task = 1,000", "samples_per_task = 1,000 is ambiguous"),
         (b"[profile.quick]\nsamples_per_task = 6.000", "samples_per_task = 6.000 is ambiguous"),
+        (b"[profile.quick]\ngem_high_samples_per_task = 5,120", "5,120 is ambiguous"),
+        (b"[profile.quick]\ngem_high_samples_per_task = 1, 2, 3", "must be a whole number"),
+        (b"[profile.quick]\ngem_high_samples_per_task = 1, 0", "must be a whole number"),
         (b"[profile.quick]\nhidden = 1.500", "hidden = 1.500 is ambiguous"),
         (b"[ewc.rotated]\nstrength = 1.000\nbatch_size = 1.000", "batch_size = 1.000 is ambig"),
         (b"[soc]\nshape = 1.000, 2", "shape = 1.000, 2 is ambiguous"),
@@ -132,6 +135,20 @@ def test_gem_with_1280_slots_may_have_longer_tasks_on_permutations(file):
     runs = reported(read_settings("quick", file), ["GEM-1280"], "memory")
     lengths = {run.problem.stream: run.problem.samples_per_task for run in runs}
     assert lengths == {"permuted": 500, "rotated": 300}
+
+
+@pytest.mark.parametrize(("text", "expected"), [("500", [500, 500]), ("500, 200", [500, 200])])
+def test_gem_with_5120_slots_has_one_length_or_one_for_each_stream(file, text, expected):
+    file.write_text(f"[profile.quick]\ngem_high_samples_per_task = {text}\n")
+    runs = reported(read_settings("quick", file), ["GEM-High Mem"], "table1")
+    lengths = {run.problem.stream: run.problem.samples_per_task for run in runs}
+    assert [lengths["permuted"], lengths["rotated"]] == expected
+
+
+def test_a_list_that_may_be_one_number_opens_with_a_warning(file, caplog):
+    file.write_text("[profile.quick]\ngem_trend_samples_per_task = 300,600\n")
+    assert read_settings("quick", file).profile.gem_trend_lengths == (300, 600)
+    assert "300,600 is ambiguous" in caplog.text
 
 
 def test_settings_are_chosen_on_other_seeds_and_data():

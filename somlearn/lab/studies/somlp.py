@@ -21,6 +21,7 @@ __all__ = [
     "level_claim",
     "mask_claims",
     "memory_claims",
+    "method_names",
     "method_runs",
     "near_claim",
     "order_claim",
@@ -121,21 +122,21 @@ SECOND_RATES = {"permuted": 1.5e-5, "rotated": 0.03}
 def reported(settings: Settings, methods: Sequence[str], part: str) -> list[Run]:
     """`methods` on both test streams, with the seeds and the task length of the profile."""
     profile, found = settings.profile, []
-    costly = {
+    middle = profile.gem_middle_samples_per_task
+    middle_permuted = max(middle, profile.gem_middle_permuted_samples_per_task)
+    costly: dict[str, tuple[int, Any]] = {
         "EWC-Low Mem": (profile.ewc_seeds, profile.ewc_samples_per_task),
         "EWC-High Mem": (profile.ewc_seeds, profile.ewc_samples_per_task),
         "EWC-64": (profile.sweep_seeds, profile.sweep_samples_per_task),
         "EWC-512": (profile.sweep_seeds, profile.sweep_samples_per_task),
         "GEM-Low Mem": (profile.gem_low_seeds, profile.gem_low_samples_per_task),
-        "GEM-1280": (profile.gem_high_seeds, profile.gem_middle_samples_per_task),
-        "GEM-High Mem": (profile.gem_high_seeds, profile.gem_high_samples_per_task),
+        "GEM-1280": (profile.gem_high_seeds, (middle_permuted, middle)),
+        "GEM-High Mem": (profile.gem_high_seeds, profile.gem_high_lengths),
     }
     for method in methods:
         n_seeds, samples = costly.get(method, (profile.seeds, None))
-        for stream in STREAMS:
-            length = samples
-            if samples and (method, stream) == ("GEM-1280", "permuted"):
-                length = max(samples, profile.gem_middle_permuted_samples_per_task)
+        lengths = samples if isinstance(samples, tuple) else (samples, samples)
+        for stream, length in zip(STREAMS, lengths, strict=True):
             problem = stream_problem(settings, stream, length, validation=False)
             found += method_runs(settings, method, problem, n_seeds, part=part)
     return found
@@ -167,6 +168,12 @@ def at_scale(runs: pd.DataFrame) -> pd.Series:
     return width & (runs.n_tasks == 20) & (runs.samples_per_task == 60_000) & runs.full_data
 
 
+def method_names(some: pd.DataFrame, runs: pd.DataFrame) -> str:
+    """The methods of `some` of the `runs`, each with its stream if it has other runs too."""
+    has_others = some.method.isin(runs.method.drop(some.index))
+    return ", ".join(some.method.mask(has_others, some.method + " on " + some.stream).unique())
+
+
 def scale_note(runs: pd.DataFrame) -> str:
     """How large `runs` are, in words that say so if they are smaller than the paper's."""
     longest = runs.samples_per_task.max()
@@ -175,7 +182,7 @@ def scale_note(runs: pd.DataFrame) -> str:
     units = " or ".join(f"{each:,}" for each in sorted(runs.units.unique()))
     note = f"{runs.n_tasks.max()} tasks of {longest:,} {images}; {units} hidden units."
     for samples, each in shorter.groupby("samples_per_task"):
-        note += f"\nReduced to {samples:,} a task: {', '.join(each.method.unique())}."
+        note += f"\nReduced to {samples:,} a task: {method_names(each, runs)}."
     return note if at_scale(usual).all() else f"Reduced from the paper's scale: {note}"
 
 
