@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 RUN := "$(BIN)"
 EXPERIMENTS := $(basename $(notdir $(wildcard nbs/experiments/*.ipynb)))
 
-.PHONY: reproduce test lab lint drift sync figures docs benchmarks peers avalanche
+.PHONY: reproduce test lowest lab lint drift sync figures docs benchmarks peers avalanche
 
 reproduce: $(VENV)/has-base  ## both papers, reduced, into results/quick
 	$(RUN)/somlearn reproduce --profile quick
@@ -16,6 +16,12 @@ test: $(VENV)/has-dev  ## everything that CI checks
 	$(MAKE) -j 2 lint drift
 	OMP_NUM_THREADS=1 $(RUN)/pytest -n 2 --dist worksteal
 	OMP_NUM_THREADS=1 $(RUN)/nbdev-test --n-workers 2
+
+lowest:  ## pytest with the lowest versions that pyproject.toml allows, in an environment of its own
+	$(PYTHON) -m venv $(VENV)/lowest
+	sed -n 's/^ *"\([a-z-]*\)>=\([0-9.]*\)",$$/\1==\2/p' pyproject.toml > $(VENV)/lowest/pins.txt
+	$(VENV)/lowest/bin/pip install -q -c $(VENV)/lowest/pins.txt -e ".[dev]"
+	OMP_NUM_THREADS=1 $(VENV)/lowest/bin/pytest -n 2 --dist worksteal
 
 lab: $(VENV)/has-lab  ## read and run the notebooks
 	$(RUN)/jupyter lab nbs

@@ -46,6 +46,7 @@ website:
       - section: Results
         contents:
           - experiments/somlp.ipynb
+          - experiments/map_controls.ipynb
           - experiments/somlp_readings.ipynb
           - experiments/avalanche.ipynb
           - experiments/beyond_somlp.ipynb
@@ -54,7 +55,7 @@ website:
           - experiments/soc_readings.ipynb
           - experiments/beyond_soc.ipynb
       - section: Reference
-        contents: [api.ipynb, lab/cli.ipynb, lab/mapping.ipynb, lab/settings.ipynb, benchmarks.ipynb]
+        contents: [api.ipynb, lab/cli.ipynb, lab/mapping.ipynb, lab/settings.ipynb, lab/verification.ipynb, benchmarks.ipynb]
       - section: Inside the package
         contents:
           - { section: Shared parts, contents: base/*.ipynb }

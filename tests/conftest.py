@@ -10,8 +10,8 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """The tests that install the package take minutes, so they must not be left to the end."""
-    items.sort(key=lambda item: "checkout" not in item.fixturenames)
+    """A long test that was left to the end would keep one core busy, and the other idle."""
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
 def pytest_runtest_setup(item):

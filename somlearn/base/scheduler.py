@@ -58,6 +58,8 @@ def _start_worker(parent: int) -> None:
 
     # Ctrl-C is for the parent to handle: it stops the workers, and they print nothing.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # tqdm would make a semaphore, which a worker that is stopped could not remove.
+    tqdm.set_lock(threading.RLock())
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 

@@ -15,7 +15,7 @@ __all__ = [
 ]
 
 # %% ../../nbs/lab/claims.ipynb #3d0f512c
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -35,7 +35,11 @@ class Basis(StrEnum):
 
 @dataclass(frozen=True)
 class Claim:
-    """A row of `claims.csv`. `spread` is the standard deviation over the seeds."""
+    """A row of `claims.csv`. `spread` is the standard deviation over the seeds.
+
+    `side` says where a number that misses lies. `paper_scale` is the shipped result, if these runs
+    are not the shipped ones.
+    """
 
     id: str
     paper: str
@@ -47,17 +51,35 @@ class Claim:
     verdict: str
     rests_on: Basis
     interval: str = ""
+    side: str = ""
+    caveat: str = ""
+    paper_scale: str = ""
+
+    @property
+    def measured(self) -> str:
+        """Our result, with its spread if it has one."""
+        return f"{self.ours} ± {self.spread}".removesuffix(" ± ")
+
+    @property
+    def outcome(self) -> str:
+        """The verdict, with the side of a miss."""
+        return f"{self.verdict} ({self.side})" if self.side else self.verdict
+
+    def beside(self, published: float, ours: float) -> "Claim":
+        """This claim about a number, with its `side` if it misses."""
+        misses = self.verdict == "not reproduced" and not np.isnan(ours)
+        return replace(self, side="above" if ours > published else "below") if misses else self
 
 
-def verdict(holds: bool | None, basis: Basis, *, tested: bool, better: bool = False) -> str:
-    """The word for a claim that `holds`, fails, or is undecided (None); or that we did `better`."""
+def verdict(holds: bool | None, basis: Basis, *, tested: bool) -> str:
+    """The word for a claim that `holds`, fails, or is undecided (None)."""
     if not tested:
         return "not tested"
     if holds is None:
         return "inconclusive"
     if holds:
         return "calibrated" if basis is Basis.FITTED else "reproduced"
-    return "higher" if better else "not reproduced"
+    return "not reproduced"
 
 
 # %% ../../nbs/lab/claims.ipynb #16526be9

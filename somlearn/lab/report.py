@@ -9,13 +9,13 @@ __all__ = [
     "HEADERS",
     "JUDGING",
     "ORDER",
+    "PAPER_SCALE",
     "REPORT",
     "Report",
     "as_file",
     "claims_table",
+    "evidence_table",
     "markdown",
-    "named",
-    "outcomes",
     "read_page",
     "show",
     "tally",
@@ -28,6 +28,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -51,9 +52,8 @@ over the seeds. [What we found](what_we_found.md) gives the conclusions, and how
 """,
     FINDINGS: """# What we found
 
-The conclusions of [the report](README.md). Our figures on this page are computed from the runs in
-`records/`, and a spread (±) is one standard deviation over the seeds. We had the papers' text and
-captions, but neither their pictures nor their code.
+The conclusions of [the report](README.md), computed from the runs in `records/`. A spread (±) is
+one standard deviation over the seeds.
 """,
 }
 JUDGING = """## How the claims were judged
@@ -62,9 +62,8 @@ JUDGING = """## How the claims were judged
 | --- | --- |
 | reproduced | It holds, and nothing was fitted to it, though it may rest on our reading. |
 | calibrated | It holds, but we chose a setting or a reading by how near it came to this number. |
-| higher | Our result is better than the published number, by more than the tolerance. |
 | inconclusive | The runs cannot tell whether it holds. |
-| not reproduced | It does not hold. |
+| not reproduced | It does not hold. A number far above the published one is a miss too. |
 | not tested | The runs are smaller than the paper's. |
 
 A number matches if our mean is within the tolerance that its claim states. An order (beats, sooner,
@@ -73,6 +72,7 @@ by Welch's t, lies on the claimed side. It is inconclusive if the interval reach
 Figure 3 shows one run, so for its claim the interval is over pairs of tasks. These are not
 independent, and that interval is too narrow.
 
+We had the papers' text and captions, but neither their pictures nor their code.
 This was not a blind test. Trial runs of both methods came first, and each reading was chosen
 because it came nearest to the published numbers. SOMLP's was first chosen on test images, and only
 later compared with the others on validation images. The tolerances were written down after those
@@ -81,7 +81,15 @@ constant action, were added after the reported runs; they can withhold a pass, b
 The MLP's learning rate was first fitted to the published accuracy, and is now the best on
 validation images.
 """
-ORDER = ("somlp_summary", "soc_summary", "somlp", "somlp_readings", "soc", "soc_readings")
+ORDER = (
+    "somlp_summary",
+    "soc_summary",
+    "somlp",
+    "soc",
+    "map_controls",
+    "somlp_readings",
+    "soc_readings",
+)
 
 
 def read_page(out: Path, name: str = REPORT) -> str:
@@ -106,6 +114,9 @@ def updated_page(out: Path, name: str, new: dict[str, list[str]]) -> str:
 
 
 # %% ../../nbs/lab/report.ipynb #50a021b2
+PAPER_SCALE = "at the paper's scale (shipped)"
+
+
 def markdown(table: pd.DataFrame) -> str:
     """`table`, without its index, as a Markdown table."""
     rows = [list(table.columns), ["---"] * table.shape[1], *table.to_numpy().tolist()]
@@ -116,28 +127,40 @@ def markdown(table: pd.DataFrame) -> str:
 
 def claims_table(claims: list[Claim]) -> str:
     """`claims` as a Markdown table."""
-    interval = "95% interval of the difference"
-    table = pd.DataFrame(claims).rename(columns={"rests_on": "rests on", "interval": interval})
-    table["ours"] = (table.ours + " ± " + table.spread).str.removesuffix(" ± ")
-    columns = ["claim", "published", "ours", interval, "seeds", "verdict", "rests on"]
-    return markdown(table[[name for name in columns if (table[name] != "").any()]])
+    rows = [
+        {
+            "claim": claim.claim,
+            "published": claim.published,
+            "ours": claim.measured,
+            PAPER_SCALE: claim.paper_scale,
+            "95% interval of the difference": claim.interval,
+            "seeds": claim.seeds,
+            "verdict": claim.outcome,
+            "rests on": ". ".join(filter(None, [claim.rests_on, claim.caveat])),
+        }
+        for claim in claims
+    ]
+    table = pd.DataFrame(rows)
+    return markdown(table.loc[:, (table != "").any()])
+
+
+def evidence_table(claims: list[Claim]) -> str:
+    """`claims` as a Markdown table of three columns: claim, evidence and verdict."""
+    rows = []
+    for claim in claims:
+        said, _, measure = claim.claim.partition(": ")
+        evidence = f"{measure[:1].upper()}{measure[1:]}. Ours: **{claim.measured}**"
+        evidence += f" ({claim.interval})" if claim.interval else ""
+        evidence += f". Expected from the paper: {claim.published}."
+        evidence += f" Ours {PAPER_SCALE}: {claim.paper_scale}." if claim.paper_scale else ""
+        rows.append([said, f"{evidence} {claim.caveat}".strip(), claim.outcome])
+    return markdown(pd.DataFrame(rows, columns=["claim", "evidence", "verdict"]))
 
 
 def tally(claims: list[Claim]) -> str:
     """How many of `claims` have each verdict, in words."""
     counts = Counter(claim.verdict for claim in claims)
     return ", ".join(f"{n} {verdict}" for verdict, n in counts.most_common())
-
-
-def named(claims: list[Claim], verdict: str) -> str:
-    """Those of `claims` that have `verdict`, without their measures, as one phrase."""
-    return "; ".join(claim.claim.split(":")[0] for claim in claims if claim.verdict == verdict)
-
-
-def outcomes(claims: list[Claim]) -> str:
-    """`claims` by their verdict, as a Markdown list."""
-    verdicts = sorted({claim.verdict for claim in claims}, reverse=True)
-    return "\n".join(f"- **{each.capitalize()}:** {named(claims, each)}." for each in verdicts)
 
 
 def show(text: str) -> None:
@@ -163,13 +186,20 @@ def as_file(figure: Figure, format: str) -> bytes:
 
 
 class Report:
-    """One experiment's part of the report in the folder `out`."""
+    """One experiment's part of the report in the folder `out`.
+
+    `caveats` and `shipped` hold, by the id of a claim, what `judge` sets beside it: a warning, and
+    the same claim on the shipped runs.
+    """
 
     def __init__(self, out: Path, name: str, title: str, note: str, format: str = "png") -> None:
         self.out, self.name, self.note, self.format = out, name, note, format
         self.parts = [f"## {title}"]
         self.claims: list[Claim] = []
+        self.caveats: dict[str, str] = {}
+        self.shipped: dict[str, Claim] = {}
         self._listed: list[Claim] = []
+        self._opening: list[str] = []
         self._summary: list[str] = []
         self._findings: list[str] = []
         self._latex: dict[str, tuple[pd.DataFrame, list[str]]] = {}  # tables and their captions
@@ -212,6 +242,11 @@ class Report:
 
     def judge(self, claims: list[Claim], *, listed: bool = True) -> None:
         """Add `claims` to `claims.csv` and, unless a table has given them, to the page's list."""
+        shipped = {name: f"{x.measured}, {x.outcome}" for name, x in self.shipped.items()}
+        claims = [
+            replace(x, caveat=self.caveats.get(x.id, ""), paper_scale=shipped.get(x.id, ""))
+            for x in claims
+        ]
         self.claims += claims
         if listed:
             self._listed += claims
@@ -220,6 +255,12 @@ class Report:
     def summarise(self, text: str) -> None:
         """Add a paragraph to the opening of the report."""
         self._summary.append(text)
+        show(text)
+
+    def open_findings(self, title: str, sentences: Collection[str]) -> None:
+        """Give the few sentences with which "What we found" opens on this experiment."""
+        text = "\n".join(f"{number}. {each}" for number, each in enumerate(sentences, 1))
+        self._opening = [f"## {title}", text]
         show(text)
 
     def conclude(self, title: str, paragraphs: Collection[str]) -> None:
@@ -232,7 +273,11 @@ class Report:
         listed = ["### Claims", claims_table(self._listed)] if self._listed else []
         pages = {
             REPORT: {f"{self.name}_summary": self._summary, self.name: self.parts + listed},
-            FINDINGS: {self.name: self._findings, "verdicts": [JUDGING]},
+            FINDINGS: {
+                f"{self.name}_summary": self._opening,
+                self.name: self._findings,
+                "verdicts": [JUDGING],
+            },
         }
         for path, (table, caption) in self._latex.items():
             text = " ".join([*caption, "Unless stated otherwise:", self.note]).replace("`", "")

@@ -30,7 +30,7 @@ from .studies.experiments import EXPERIMENTS
 
 # %% ../../nbs/lab/reproduction.ipynb #cb837769
 class Reproduction:
-    """A profile and the folder of its results. The arguments are the options of `reproduce`."""
+    """A profile and the folder of its results. The arguments are an experiment's parameters."""
 
     def __init__(
         self,
@@ -41,6 +41,7 @@ class Reproduction:
         jobs: int | None = None,
         device: str = "cpu",
         scheduler: str | None = None,
+        overrides: Any = None,
         format: str | None = None,
     ) -> None:
         self.format = os.environ.get("SOMLEARN_FORMAT", "png") if format is None else format
@@ -51,7 +52,7 @@ class Reproduction:
         self.profile, self.jobs, self.scheduler = profile, jobs, scheduler
         self.device = device
         self._own_gpu = not scheduler and choose_device(device) == "cuda"  # workers choose theirs
-        self.settings = read_settings(profile, settings)
+        self.settings = read_settings(profile, settings, overrides)
         self.out = Path(out or f"results/{profile}").expanduser().absolute()
         self.records = Records(self.out / "records")
         self._shipped = Records(shipped("figures/records"))
@@ -100,8 +101,26 @@ class Reproduction:
         """The row of a run that needs another library, and so is shipped for every profile."""
         return run.row(self._shipped.read(run) or {})
 
+    def paper_scale(self, experiment: str) -> pd.DataFrame:
+        """A row for each shipped run of `experiment`, whatever the profile and the settings."""
+        return pd.DataFrame(map(self.shipped_row, EXPERIMENTS[experiment](read_settings("paper"))))
+
+    def is_as_shipped(self, experiment: str) -> bool:
+        """Whether the runs of `experiment` are those of the paper profile, unchanged."""
+        ours, theirs = (EXPERIMENTS[experiment](x) for x in (self.settings, read_settings("paper")))
+        return [run.name for run in ours] == [run.name for run in theirs]
+
+    def changes(self) -> list[str]:
+        """Each setting that the reader has changed, with its old and its new value."""
+        usual = read_settings(self.profile).by_name
+        return [
+            f"`{name}` from {usual.get(name, 'its default')} to {value}"
+            for name, value in self.settings.by_name.items()
+            if name not in usual or usual[name] != value
+        ]
+
     def is_changed(self, experiment: str) -> bool:
-        """Whether the reader's settings file makes any difference to the runs of `experiment`."""
+        """Whether the reader's settings make any difference to the runs of `experiment`."""
         defaults = {
             name: each.kind().get_params() for name, each in LEARNERS.items() if each.sections
         }
@@ -118,13 +137,18 @@ class Reproduction:
         return in_full(usual) != in_full(self.settings)
 
     def report(self, experiment: str, title: str, note: str) -> Report:
-        """An empty section of the report, which says if the reader's settings changed any run."""
-        changed = ", with changed settings" if self.is_changed(experiment) else ""
-        note = f"Profile `{self.profile}`{changed}. {note}"
+        """An empty section of the report, which names the settings that the reader changed."""
+        opening = f"Profile `{self.profile}`"
+        if changes := ", ".join(self.changes()):
+            if self.is_changed(experiment):
+                opening += f", with changed settings: {changes}"
+            else:
+                opening += f". No run here depends on what was changed: {changes}"
+        note = f"{opening}. {note}"
         return Report(self.out, experiment, title, note, self.format)
 
     def _compute(self, runs: list[Run], records: Records) -> None:
-        images = self._images() if any(run.problem.needs_images for run in runs) else None
+        images = self.images() if any(run.problem.needs_images for run in runs) else None
         on_gpu: list[Job] = []
         others: list[Job] = []
         for run in runs:
@@ -139,7 +163,8 @@ class Reproduction:
     def _find_shipped(self, run: Run) -> Record | None:
         return self._shipped.read(run) if self.profile == "paper" else None
 
-    def _images(self) -> Dataset:
+    def images(self) -> Dataset:
+        """The images of the profile, which must be the ones that its runs are named for."""
         data = self._data or mnist(sample=self.settings.profile.data == "sample")
         if data.sha256 != self.settings.data.sha256:
             raise ValueError(

@@ -24,9 +24,12 @@ import ast
 import configparser
 import os
 import re
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import pandas as pd
 
 from ..base.checks import check_choice, check_number, suggestion
 from ..base.records import log, shipped
@@ -62,6 +65,7 @@ class Profile:
     hidden: int
     map_side: int
     seeds: int
+    paper_size_seeds: int
     ewc_seeds: int
     gem_low_seeds: int
     gem_high_seeds: int
@@ -106,7 +110,9 @@ class Profile:
         }
         for name in (each.name for each in fields(self)[1:]):
             high = next((limit for end, limit in most.items() if name.endswith(end)), 10**7)
-            low = {"soc_trials": 200, "n_tasks": 3, "map_side": 2}.get(name, 1)
+            low = {"soc_trials": 200, "n_tasks": 3, "map_side": 2, "paper_size_seeds": 0}.get(
+                name, 1
+            )
             for value in listed.get(name, [getattr(self, name)]):
                 check_number(name, value, low, high, integer=True)
 
@@ -130,6 +136,15 @@ class Settings:
     profile: Profile
     methods: dict[str, dict[str, Any]]
     data: Pin
+
+    @property
+    def by_name(self) -> dict[str, Any]:
+        """Every value, under a name such as "soc.discount". The profile's have no section."""
+        return asdict(self.profile) | {
+            f"{section}.{key}": value
+            for section, values in self.methods.items()
+            for key, value in values.items()
+        }
 
 
 # %% ../../nbs/lab/settings.ipynb #4eb9d5c2
@@ -223,16 +238,33 @@ def _checked(name: str, texts: dict[str, str]) -> dict[str, Any]:
     return values
 
 
-def read_settings(profile: str = "quick", path: str | os.PathLike[str] | None = None) -> Settings:
-    """The shipped settings for `profile`, with the file at `path` laid over them."""
+def _sections_of(overrides: Any) -> Sections:
+    """Nested `overrides` as the sections of a file."""
+    example = "as in {soc: {discount: 0.8}}"
+    if not isinstance(overrides, Mapping):
+        raise ValueError(f"overrides must map sections to settings, {example}; got {overrides!r}")
+    sections: Sections = {}
+    for name, values in pd.json_normalize(dict(overrides)).to_dict("list").items():
+        section, _, key = str(name).lower().rpartition(".")
+        if not section:
+            raise ValueError(f"overrides: {key} needs its section of settings.ini, {example}")
+        sections.setdefault(section, {})[key] = str(values[0])
+    return sections
+
+
+def read_settings(
+    profile: str = "quick", path: str | os.PathLike[str] | None = None, overrides: Any = None
+) -> Settings:
+    """The shipped settings for `profile`, with the file at `path` and then `overrides` on top."""
     check_choice("profile", profile, PROFILES)
-    source = shipped("settings.ini")
-    sections = read_sections(source)
+    sections = read_sections(shipped("settings.ini"))
     for name in PROFILES:
         sections[f"profile.{name}"] = sections["profile.paper"] | sections[f"profile.{name}"]
-    if path:
-        source = Path(path).expanduser()
-        for name, values in read_sections(source).items():
+    checked = {name: _checked(name, texts) for name, texts in sections.items()}
+    layers = {str(path): read_sections(Path(path).expanduser())} if path else {}
+    layers |= {} if overrides is None else {"overrides": _sections_of(overrides)}
+    for source, layer in layers.items():
+        for name, values in layer.items():
             retired = [f"[{name}]"] if name in RETIRED_SECTIONS else []
             retired += [
                 key for key in RETIRED_SIZES if name.startswith("profile.") and key in values
@@ -246,12 +278,10 @@ def read_settings(profile: str = "quick", path: str | os.PathLike[str] | None = 
                     f"{source}: there is no section [{name}]. {suggestion(name, sections)}"
                 )
             sections[name] |= {key: text for key, text in values.items() if key not in retired}
-    checked = {}
-    for name, texts in sections.items():
-        try:
-            checked[name] = _checked(name, texts)
-        except ValueError as error:
-            raise ValueError(f"{source}, section [{name}]: {error}") from None
+            try:
+                checked[name] = _checked(name, sections[name])
+            except ValueError as error:
+                raise ValueError(f"{source}, section [{name}]: {error}") from None
     methods = {name: values for name, values in checked.items() if not name.startswith("profile.")}
     chosen = Profile(**checked[f"profile.{profile}"])
     return Settings(chosen, methods, DATA[chosen.data])

@@ -175,7 +175,8 @@ def test_table_1_joins_without_being_run(computed, paper):
         "x": {0, 1},
         "only seed 1": {1},
     }
-    assert {"MLP (shipped)", "GEM-High Mem, only 10 samples a task"} < set(joined.learner)
+    assert {"MLP (shipped)", "GEM-High Mem"} < set(joined.learner)
+    assert len(results.result("MLP (shipped)", "x").accuracy_during_learning) == 19
     assert joined.learner.nunique() == 7 and "another machine" in results.to_latex()
 
 

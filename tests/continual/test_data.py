@@ -189,7 +189,23 @@ def test_a_wrong_download_is_not_kept(folder, cache, server):
     assert [file.name for file in cache.iterdir()] == [IMAGES]
 
 
-def test_offline_the_error_says_what_to_put_where(folder, cache, monkeypatch):
+@pytest.mark.parametrize("damage", [lambda text: text[:99], lambda text: text[:-1] + b"1", None])
+def test_a_wrong_file_in_the_cache_is_fetched_again(digits, folder, cache, server, damage):
+    data.write_sample(digits, cache, n_train=3, n_test=1)  # other digits, in sound files
+    if damage:
+        (cache / IMAGES).write_bytes(damage((folder / IMAGES).read_bytes()))
+    assert mnist().sha256 == mnist(folder).sha256
+
+
+def test_a_server_that_never_answers_is_given_up(cache, monkeypatch):
+    monkeypatch.setattr(data, "PATIENCE", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setattr(data, "URL", f"http://127.0.0.1:{silent.getsockname()[1]}/")
+        with pytest.raises(OSError, match="Timeout"):
+            mnist()
+
+
+def test_offline_the_error_says_what_to_put_where(folder, cache, server, monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         monkeypatch.setattr(data, "URL", f"http://127.0.0.1:{deaf.getsockname()[1]}/")

@@ -166,8 +166,46 @@ def test_a_learner_that_needs_the_task_gets_it_and_only_the_last_test_is_whole(d
     assert [(len(y), told["task"]) for _, y, told in spy.calls] == [
         (n, task) for task in range(3) for n in (2000, 5)
     ]
-    assert spy.tests == [50] * 3 + [2000] * 3
+    assert spy.tests == [50] * 3 + [2000] * 3 + [50] * 3
     assert result.average_accuracy == pytest.approx(0.1)
+
+
+class Frozen:
+    """It learns the classes' means from its first chunk, and nothing after that."""
+
+    means = None
+
+    def partial_fit(self, X, y):
+        if self.means is None:
+            self.means = np.array([X[y == c].mean(0) for c in range(10)])
+
+    def predict(self, X):
+        return (X @ self.means.T - (self.means**2).sum(1) / 2).argmax(1)
+
+
+@pytest.mark.parametrize("order", [lambda stream, random_state: stream, returning])
+@pytest.mark.parametrize("test_samples", [200, 5000, None])
+def test_a_frozen_learner_forgets_nothing(digits, test_samples, order):
+    stream = permuted(digits, n_tasks=3, samples_per_task=2000, random_state=0)
+    result = evaluate(Frozen(), order(stream, random_state=0), test_samples=test_samples)
+    assert result.forgetting == result.backward_transfer == 0
+
+
+def test_a_curve_ends_on_the_rows_that_it_began_with_and_marks_the_full_test_apart(digits):
+    task = digits.X_train[:500], digits.y_train[:500], digits.X_test, digits.y_test
+    result = evaluate(Frozen(), Stream.from_tasks([task] * 3), test_samples=200)
+    ax = result.plot()
+    assert np.ptp(ax.lines[0].get_ydata()) < 1e-9 and len(ax.lines[0].get_ydata()) == 3
+    assert abs(result.average_accuracy - result.accuracy_during_learning[-1]) > 0.01
+    assert ax.collections[0].get_offsets().tolist() == [[3, 100 * result.average_accuracy]]
+
+
+def test_a_stored_run_with_no_last_short_test_is_compared_one_test_earlier():
+    accuracy = np.array([[0.9, np.nan, np.nan], [0.7, 0.8, np.nan], [1, 1, 1]])
+    result = Result(accuracy, last_short_test=[])
+    assert result.accuracy_during_learning == pytest.approx([0.9, 0.75])
+    assert [result.forgetting, result.backward_transfer] == pytest.approx([0.2, -0.2])
+    assert result.average_accuracy == 1
 
 
 @pytest.mark.parametrize("order", [fading, returning, joint])

@@ -87,10 +87,11 @@ def test_the_fast_step_is_the_plain_one(digits, model, make, device, monkeypatch
         try:
             assert_same_weights(fast, plain, rtol=0, atol=1e-4)
         except AssertionError:
-            # Rounding, which differs between processors, decides whether a unit with an input this
-            # near zero is on. After one such tie the two go on from the same place.
+            # Rounding, which differs between processors, decides whether a unit is on if its input
+            # is within one rounding of zero. After one such tie the two go on from the same place.
+            terms = stream[task].train()[0] @ np.abs(plain._weights[0][:-1])
             n_ties += 1
-            if n_ties > 1 or min(margins) > 1e-7:
+            if n_ties > 1 or min(margins) > np.finfo(np.float32).eps * terms.mean():
                 raise
             fast = deepcopy(plain).set_params(algorithm="fast")
     assert np.abs(fast._weights[2]).max() > 1e-3  # biases start at zero: something was learnt

@@ -18,6 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from somlearn import EWC, GEM, MLP, SOMLP, ExperienceReplay
 from somlearn.continual import SOMGate, permuted
+from somlearn.continual.data.result import Result
 from somlearn.continual.plotting import figures
 
 NETWORKS = [
@@ -230,8 +231,8 @@ def test_distances_that_overflow_leave_a_gate_as_it_was():
 
 def test_text_in_the_figures_stays_text():
     text = "price_$_per_$"
-    curves, styles = {text: ([1, 2], [50, 60])}, {text: ("blue", "o")}
-    lines = figures.plot_accuracy(curves, {}, styles=styles, xlabel=text, title=text)
+    curves, styles = {text: [Result(np.eye(2))]}, {text: ("blue", "o")}
+    lines = figures.plot_accuracy(curves, {}, styles=styles, title=text)
     lines.figure.canvas.draw()
     figures.legend_below(lines.figure)
     masks = figures.plot_masks(np.ones((1, 2, 2)), title=text)

@@ -36,6 +36,7 @@ def somlp_runs():
             "method": method,
             "stream": stream,
             "learner": method[:5].split("-")[0],
+            "part": "table1" if method in somlp.METHODS else "memory",
             "units": 1600 if "SOMLP" in method else 3200,
             "final": mean + noise,
             "during_learning": curve(noise + (20 if somlp.FORGETS.get(method) else 0)),
@@ -44,7 +45,7 @@ def somlp_runs():
         for (method, stream), mean in means.items()
         for noise in (-0.1, 0, 0.1)
     ]
-    return pd.DataFrame(rows).assign(n_tasks=20, samples_per_task=60_000, full_data=True)
+    return pd.DataFrame(rows).assign(n_tasks=20, samples_per_task=60_000, full_data=True, data="")
 
 
 def shortest_way(maze):
@@ -79,13 +80,7 @@ def soc_runs():
 
 
 def claims_of(runs):
-    if "experiment" in runs:
-        claims = soc.population_claims(runs) + soc.variant_claims(runs)
-        for name, maze in MAZES.items():
-            claims += soc.maze_claims(runs[runs.experiment == name], maze)
-    else:
-        parts = "cell", "table", "memory", "learning", "mask"
-        claims = [claim for part in parts for claim in getattr(somlp, f"{part}_claims")(runs)]
+    claims = (soc if "experiment" in runs else somlp).all_claims(runs)
     return {claim.id: claim for claim in claims}
 
 
@@ -161,8 +156,11 @@ def test_a_claim_passes_and_can_fail(name, agreeing):
 @pytest.mark.parametrize(
     ("name", "change", "verdict"),
     [
-        ("gem-low-permuted", (("GEM-Low Mem", "permuted"), "final", 88), "higher"),
-        ("one-wall-steps", ("One-Wall", "final_steps", 9), "higher"),
+        ("gem-low-permuted", (("GEM-Low Mem", "permuted"), "final", 88), "not reproduced (above)"),
+        ("gem-low-permuted", (("GEM-Low Mem", "permuted"), "final", 58), "not reproduced (below)"),
+        ("gem-low-permuted", (("GEM-Low Mem", "permuted"), "final", np.nan), "not reproduced"),
+        ("one-wall-steps", ("One-Wall", "final_steps", 9), "not reproduced (below)"),
+        ("test-a-population", ("Test A", "final_population", 600), "not reproduced (above)"),
         (
             "ewc-memory-rotated",
             (("EWC-High Mem", "rotated"), "final", [56, 58, 60]),
@@ -181,7 +179,7 @@ def test_a_claim_passes_and_can_fail(name, agreeing):
     ],
 )
 def test_noise_divergence_and_a_constant_action_earn_no_pass(name, change, verdict):
-    assert claims_of(changed(*change))[name].verdict == verdict
+    assert claims_of(changed(*change))[name].outcome == verdict
 
 
 @pytest.mark.parametrize(

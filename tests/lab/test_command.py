@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 import signal
 import site
@@ -10,6 +11,7 @@ import sys
 import venv
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from test_runs import started, wait_for
 
@@ -90,6 +92,26 @@ def test_a_kernel_that_ends_after_ctrl_c_leaves_no_traceback(tmp_path):
     assert process.returncode == 130 and "Traceback" not in errors, errors
 
 
+def papermill(folder, *options):
+    source = ROOT / "nbs/experiments/soc_readings.ipynb"
+    command = [sys.executable, "-m", "papermill", source, "out.ipynb", "-p", "profile", "smoke"]
+    return subprocess.run([*command, *options], cwd=folder, capture_output=True, text=True)
+
+
+def test_an_unknown_parameter_fails_before_anything_is_computed(tmp_path):
+    done = papermill(tmp_path, "-p", "discount", "0.1")
+    assert done.returncode and "no parameter 'discount'" in done.stderr
+    assert not (tmp_path / "results").exists()
+
+
+def test_an_override_reaches_the_runs_and_is_named_in_the_report(tmp_path):
+    done = papermill(tmp_path, "-p", "jobs", "1", "-y", "overrides: {soc: {discount: 0.8}}")
+    assert done.returncode == 0, done.stderr
+    records = [path.read_text() for path in tmp_path.glob("results/smoke/records/*.json")]
+    assert records and all('"discount":0.8' in each for each in records)
+    assert "`soc.discount` from 0.9 to 0.8" in (tmp_path / "results/smoke/README.md").read_text()
+
+
 def test_the_paper_profile_ships_every_record(tmp_path, capsys):
     assert main(["list", "--out", str(tmp_path)]) == 0
     lines = capsys.readouterr().out.splitlines()[1:]
@@ -100,26 +122,18 @@ def test_the_paper_profile_ships_every_record(tmp_path, capsys):
 
 
 def install(folder, source):
-    """A new environment with somlearn from `source`, which borrows this one's dependencies."""
+    """A new environment with somlearn from `source`, which borrows this one's dependencies.
+
+    Returns the content of each file that was installed.
+    """
     venv.create(folder)
     packages = next(folder.glob("lib/*/site-packages"))
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     pip = [folder / "bin/python", "-m", "pip", "install", "-q", "--no-index", "--no-deps"]
-    subprocess.run(
-        [*pip, "--no-build-isolation", "--ignore-installed", source], check=True, cwd=folder
-    )
-
-    def somlearn(*arguments):
-        environment = {
-            name: value
-            for name, value in os.environ.items()
-            if name not in ("PYTHONPATH", "SOMLEARN_DATA")
-        }
-        subprocess.run(
-            [folder / "bin/somlearn", *arguments], check=True, cwd=folder, env=environment
-        )
-
-    return somlearn
+    options = ["--no-build-isolation", "--ignore-installed", "--no-compile"]
+    subprocess.run([*pip, *options, source], check=True, cwd=folder)
+    paths = [path for path in (packages / "somlearn").rglob("*") if path.is_file()]
+    return {path.relative_to(packages): path.read_bytes() for path in paths}
 
 
 @pytest.fixture(scope="module")
@@ -141,30 +155,38 @@ def figures(folder):
     return {path.relative_to(folder) for path in folder.glob("so*/*.png")}
 
 
-def test_from_a_wheel_the_smoke_profile_writes_everything(checkout, tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
-        cwd=checkout,
-        check=True,
-    )
+@pytest.mark.long
+def test_the_smoke_profile_writes_everything(tmp_path):
     out = tmp_path / "any folder {é}"
-    # A new install has no compiled kernels, and each further worker would compile them all again.
-    install(tmp_path / "environment", next(tmp_path.glob("*.whl")))(
-        "reproduce", *EXPERIMENTS, "--profile", "smoke", "--out", out, "--jobs", "1"
-    )
+    arguments = ["reproduce", *EXPERIMENTS, "--profile", "smoke", "--out", out, "--jobs", "2"]
+    done = subprocess.run([sys.executable, "-c", MAIN, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0 and "leaked" not in done.stderr, done.stderr[-2000:]
+    shipped = pd.read_csv(ROOT / "figures/somlp/table1.csv").ours
+    assert pd.read_csv(out / "somlp/table1.csv").paper_scale.str[:4].tolist() == [
+        *map(str, shipped)
+    ]
+    assert re.search(rf"MLP +permuted .* {shipped[0]} .* 29.0\n", done.stdout)
+    assert "One-Wall: " in done.stdout and done.stdout.endswith("README.md\n")
     assert figures(out) == figures(ROOT / "figures") and len(figures(out)) == 4 + 16
     with (out / "claims.csv").open(encoding="utf-8") as file:
         claims = list(csv.DictReader(file))
     assert len({claim["id"] for claim in claims}) == len(claims) >= 20
     assert {claim["verdict"] for claim in claims} == {"not tested"}
+    assert all(claim["paper_scale"] for claim in claims)
     assert (out / "README.md").read_text(encoding="utf-8").count("Reduced") >= 2
 
 
-def test_from_a_git_url_the_paper_profile_gives_the_committed_tables(checkout, tmp_path):
+@pytest.mark.long
+def test_from_a_wheel_or_a_git_url_the_paper_profile_gives_the_committed_tables(checkout, tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=checkout, check=True)
+    # Both installs have the very same files, so one run speaks for both.
+    installed = install(tmp_path / "wheel", next(tmp_path.glob("*.whl")))
+    assert installed and installed == install(tmp_path / "git", f"git+{checkout.as_uri()}")
     out, committed = tmp_path / "paper", ROOT / "figures"
-    install(tmp_path / "environment", f"git+{checkout.as_uri()}")(
-        "reproduce", *EXPERIMENTS, "--profile", "paper", "--out", out
-    )
+    command = [tmp_path / "git/bin/somlearn", "reproduce", *EXPERIMENTS, "--profile", "paper"]
+    variables = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "SOMLEARN_DATA")}
+    subprocess.run([*command, "--out", out], check=True, cwd=tmp_path, env=variables)
     for pattern in "*.md", "**/*.csv":
         expected = {
             path.relative_to(committed): path.read_bytes() for path in committed.glob(pattern)

@@ -27,6 +27,9 @@ RUNS = [
     Run("EWC", {"hidden": 32}, stream("permuted"), 0),
     Run("GEM", {"hidden": 32}, stream("rotated"), 0),
     Run("SOMLP", {"shape": (8, 8)}, stream("permuted", pretraining="all tasks"), 0),
+    Run(
+        "KMeansGate", {"hidden": 30, "n_centres": 3}, stream("permuted", pretraining="all tasks"), 0
+    ),
     Run("RandomMasks", {"hidden": 200}, stream("permuted"), 0),
     Run("ExperienceReplay", {"hidden": 32}, stream("split"), 0),
     Run("StreamingLDA", {}, stream("rotated", order="returning"), 0),
@@ -36,6 +39,7 @@ RUNS = [
     Run("SOC", ADAPTIVE, PolicyTest([3000], env="Pendulum-v1", test_every=20), 0),
     Run("SOC", WITHOUT_MEMORY, PolicyTest([100_000], maze="random", maze_seed=100), 0),
     Run("SOC", {}, MazeTrials("one_wall", {}, n_trials=200), 0),
+    Run("GridSOC", {"initial_weights": (0, 10), "map_rate": 0}, MazeTrials("one_wall", {}, 200), 0),
 ]
 
 

@@ -260,11 +260,19 @@ def test_a_row_has_the_accuracy_just_after_each_of_shuffled_tasks(digits):
     assert shuffled != ascending and sorted(shuffled) == sorted(ascending)
     run = Run("MLP", {"hidden": (16, 8)}, problem, 0)
     row = run.row(work_on(run.job(digits)))
-    assert np.allclose(row["just_after"], [100 * each[-1] for each in row["accuracy"]])
+    short_tests = [*row["accuracy"][:-1], row["last_short_test"]]
+    assert np.allclose(row["just_after"], [100 * each[-1] for each in short_tests])
     assert row["units"] == 24
+
+
+def test_a_task_longer_than_the_data_repeats_every_image_equally(digits):
+    X, y = replace(PROBLEM, samples_per_task=24_000).tasks(digits, seed=0)[0].train()
+    assert np.bincount(y).tolist() == [2400] * 10 and len(np.unique(X.sum(axis=1))) <= 12_000
 
 
 def test_a_record_of_format_1_still_opens(monkeypatch):
     monkeypatch.setitem(LEARNERS, "EWC", replace(LEARNERS["EWC"], revision=1))
     record = Records(Path(__file__).parents[1] / "saved/format1").read(RUNS[0])
-    assert len(RUNS[0].row(record)["during_learning"]) == 8
+    row = RUNS[0].row(record)
+    assert row["result"].accuracy.shape == (8, 8) and len(row["during_learning"]) == 7
+    assert row["final"] == pytest.approx(100 * np.mean(record["results"]["accuracy"][-1]))

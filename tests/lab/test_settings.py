@@ -6,6 +6,7 @@ from somlearn import EWC, GEM, SOC, SOMLP
 from somlearn.lab.reproduction import Reproduction
 from somlearn.lab.running.learners import LEARNERS
 from somlearn.lab.settings import _checked, read_settings
+from somlearn.lab.studies.experiments import EXPERIMENTS
 from somlearn.lab.studies.somlp import reported
 
 CLEAN = "[profile.smoke]\nseeds = 1\n[soc]\nshape = 4, 5\nclip_genes = false\n"
@@ -128,6 +129,52 @@ def test_a_changed_setting_renames_its_runs_and_no_others(file):
     before, after = (Reproduction("smoke", settings=each).runs(["somlp"]) for each in (None, file))
     for old, new in zip(before, after, strict=True):
         assert (old.name != new.name) == old.name.startswith("ewc-rotated")
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"ewc.rotated": {"strength": 1e-3}, "soc": {"shape": [4, 5], "clip_genes": False}},
+        {"ewc": {"rotated": {"strength": "1e-3"}}, "SOC.shape": "4, 5", "soc.clip_genes": "false"},
+    ],
+)
+def test_overrides_mean_what_a_file_does_and_the_report_names_each(file, overrides):
+    file.write_text("[ewc.rotated]\nstrength = 0.001\n[soc]\nshape = 4, 5\nclip_genes = false")
+    assert read_settings("smoke", overrides=overrides) == read_settings("smoke", file)
+    file.write_text("[soc]\nshape = 2, 2\nn_best = 3")
+    assert Reproduction("smoke", settings=file, overrides=overrides).changes() == [
+        "`ewc.rotated.strength` from 3 to 0.001",
+        "`soc.shape` from (10, 10) to (4, 5)",
+        "`soc.n_best` from 5 to 3",
+        "`soc.clip_genes` from its default to False",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"soc": {"discont": 0.5}}, "Did you mean 'discount'"),
+        ({"sco": {"discount": 0.5}}, r"no section \[sco\]"),
+        ({"soc": {"discount": 2}}, "at most 1"),
+        ({"discount": 0.5}, "needs its section"),
+        ("{soc: {discount: 0.5}}", "must map sections to settings"),
+    ],
+)
+def test_a_mistake_in_the_overrides_is_named(overrides, message):
+    with pytest.raises(ValueError, match=f"overrides.*{message}"):
+        read_settings(overrides=overrides)
+
+
+def test_the_quick_profile_gives_the_mlp_and_somlp_m_the_papers_width_and_steps():
+    def sizes(profile):
+        return {
+            (run.labels["method"], run.problem.stream): (run.settings, run.problem.samples_per_task)
+            for run in EXPERIMENTS["somlp"](read_settings(profile))
+            if run.labels["part"] == "table1"
+        }
+
+    quick, paper = sizes("quick"), sizes("paper")
+    assert {cell[0] for cell in paper if quick[cell] == paper[cell]} == {"MLP", "SOMLP_m"}
 
 
 def test_gem_with_1280_slots_may_have_longer_tasks_on_permutations(file):

@@ -434,7 +434,8 @@ def test_no_array_grows_with_the_rows_or_the_square_of_the_nodes(method):
         som = SOM(shape=shape, method=method, n_epochs=1, n_jobs=1, random_state=0).fit(rows)
         som.quantization_error(rows), som.topographic_error(rows), som.hits(rows), som.u_matrix()
 
-    use((3, 3), X[:100])
+    # Compiling takes memory too, and a table of few rows would not compile the search for many.
+    use((3, 3), X[:50_000])
     assert peak_bytes(lambda: use((3, 3), X)) < 1.5 * peak_bytes(lambda: use((3, 3), X[:50_000]))
     for shape in [(150, 150), (1, 22_500), (22_500, 1)]:
         assert peak_bytes(lambda shape=shape: use(shape, X[:20])) < 2000 * 22_500

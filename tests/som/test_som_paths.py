@@ -92,7 +92,7 @@ def test_the_sparse_search_finds_the_same_two_nodes(seed, scale, trouble):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_sparse_rows_give_the_dense_map_and_are_not_written_out(metric, monkeypatch):
-    X = sparse.random_array((1500, 400), density=0.03, format="lil", rng=0)
+    X = sparse.random_array((1500, 400), density=0.03, format="lil", random_state=0)
     X[:, 7] = 5 + np.arange(1500)[:, None] % 3
     X, row_weights = X.tocsr(), np.arange(1500) % 4
     som = SOM(shape=(4, 5), metric=metric, random_state=0)

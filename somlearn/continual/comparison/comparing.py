@@ -168,6 +168,8 @@ def compare(
     progress : whether to show a progress bar.
     table1 : add somlearn's shipped runs of the SOMLP paper's Table 1, for each seed whose stream is
         `permuted(mnist(), random_state=seed)` or `rotated(...)`. They had `test_samples=1000`.
+        Most did not repeat their last test on those rows, so their curves and their forgetting
+        end one task early.
     pretrain : the share of every task that a learner with a `pretrain` method, such as `SOMLP`,
         first sees without labels; None for none. The results mark such a learner.
     test_samples, chunk_size, forward_transfer, task_known : as in `evaluate`.

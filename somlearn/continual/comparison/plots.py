@@ -25,6 +25,7 @@ from matplotlib.ticker import EngFormatter
 
 from ...base.checks import check_choice
 from ...base.drawing import PALETTE, as_written, band
+from ..data.result import mark_full_test
 from .copies import SEED_NAMES
 
 # %% ../../../nbs/continual/comparison/plots.ipynb #6a3fbe1c
@@ -59,13 +60,15 @@ def _finish(ax: Axes, keys: list[tuple[Any, str]], xlabel: str, measure: str) ->
 
 def draw_learning(ax: Axes, runs: pd.DataFrame, styles: Styles) -> None:
     """Draw the average accuracy on the tasks so far, after each task."""
-    keys, returns = [], False
+    keys, returns = [], any(each._row_name != "task" for each in runs.result)
+    ax.set_xlabel("stretches learnt" if returns else "tasks learnt")
     for name, own in runs.groupby("learner", sort=False):
         curves = 100 * pd.DataFrame(pd.Series(each.accuracy_during_learning) for each in own.result)
         band(ax, curves.columns + 1, curves, markersize=4, **styles[name])
         keys.append((ax.lines[-1], _label(name, own)))
-        returns |= any(each._row_name != "task" for each in own.result)
-    _finish(ax, keys, "stretches learnt" if returns else "tasks learnt", "average_accuracy")
+        if (first := own.result.iloc[0]).last_short_test is not None:
+            mark_full_test(ax, len(first.accuracy), 100 * own.average_accuracy, ax.lines[-1])
+    _finish(ax, keys, ax.get_xlabel(), "average_accuracy")
     ax.locator_params("x", integer=True)
 
 

@@ -32,7 +32,10 @@ COLUMNS = [
 NOTES = {
     "pretrained": ("†", "Saw unlabelled samples beforehand."),
     "needs_task": ("‡", "Told the task while learning."),
-    "shipped": ("§", "somlearn's shipped runs, timed on another machine."),
+    "shipped": (
+        "§",
+        "Shipped runs, timed on another machine. Their forgetting may end one task early.",
+    ),
 }
 
 
@@ -40,7 +43,8 @@ def row_of(record: Record, stretch_tasks: list[int], task_known: bool) -> dict[s
     """What a comparison keeps of the record of a run."""
     found = record["results"]
     accuracy, head_starts = with_nan(found["accuracy"]), found.get("head_starts", ())
-    result = Result(accuracy, stretch_tasks[-1], stretch_tasks, head_starts, task_known)
+    short = found.get("last_short_test")
+    result = Result(accuracy, stretch_tasks[-1], stretch_tasks, head_starts, task_known, short)
     return {
         **{name: getattr(result, name) for name in MEASURES},
         **{name: found[name] for name in ("seconds", "stored", "pretrained", "needs_task")},

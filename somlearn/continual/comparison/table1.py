@@ -37,6 +37,7 @@ def described(record: Record) -> Record:
     """A record of the paper's experiment, with the entries that those of `compare` have."""
     run = record["run"]
     results = record["results"] | {
+        "last_short_test": record["results"].get("last_short_test", []),
         "seconds": record["seconds"],
         "pretrained": "pretraining" in run["problem"],
         "needs_task": run["learner"] in ("EWC", "GEM"),
@@ -61,6 +62,4 @@ def runs_on(
             made = getattr(digits, key[0])(data, n_tasks=key[1], random_state=seed)
             theirs[key] = stream_fingerprint(made)
         if theirs[key] == ours:
-            samples = problem["samples_per_task"]
-            shorter = f", only {samples:,} samples a task" if samples < len(task) else ""
-            yield method + shorter, described(record)
+            yield method, described(record)

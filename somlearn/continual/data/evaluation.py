@@ -72,6 +72,7 @@ class Evaluation(Work):
         self.unlabelled = unlabelled  # it makes the rows to pretrain on
         self.forward_transfer, self.task_known = forward_transfer, task_known
         self.head_starts: list[float] = []
+        self.last_short_test: list[float] | None = None
         self.learner, self.stream, self.test_samples = learner, stream, test_samples
         self.chunk_size = int(chunk_size or _chunk_size(learner, stream))
         self.ends, self.taken = stream.ends, np.zeros(len(stream), np.int64)
@@ -114,7 +115,10 @@ class Evaluation(Work):
         self.learner.partial_fit(*stream._next(self.taken, stop), **told)
         self.position = stop
         if self.finished:
-            self.accuracy[stretch] = [self.test(task) for task in range(len(stream))]
+            tasks = range(len(stream))
+            self.accuracy[stretch] = [self.test(task) for task in tasks]
+            if self.test_samples is not None:
+                self.last_short_test = [self.test(task, self.test_samples) for task in tasks]
         elif stop == self.ends[stretch]:
             for task in (seen := set(stream.stretch_tasks[: stretch + 1].tolist())):
                 self.accuracy[stretch, task] = self.test(task, self.test_samples)
@@ -143,12 +147,15 @@ class Evaluation(Work):
     def result(self) -> Result:
         """What the tests found."""
         tasks = self.stream.stretch_tasks.tolist()
-        return Result(self.accuracy, tasks[-1], tasks, self.head_starts, self.task_known)
+        return Result(
+            self.accuracy, tasks[-1], tasks, self.head_starts, self.task_known, self.last_short_test
+        )
 
     def results(self) -> dict[str, Any]:
         """What the tests found, as a record holds it."""
         asked = {"head_starts": self.head_starts} if self.forward_transfer else {}
-        return {"accuracy": without_nan(self.accuracy), **asked}
+        short = {"last_short_test": self.last_short_test} if self.last_short_test else {}
+        return {"accuracy": without_nan(self.accuracy), **short, **asked}
 
     def state(self) -> dict[str, Any]:
         """What `restore` needs. Only somlearn's own learners can give it."""
@@ -234,7 +241,8 @@ def evaluate(
     stream : a `Stream`, a list for `Stream.from_tasks`, or one `Dataset`. A `Dataset` of `(x, y)`
         is one task; one of `(x, y, task)` is cut into its tasks, in the order of their first rows.
     pretrain : unlabelled data for the learner's `pretrain` method.
-    test_samples : the rows of each task in every test but the last, which uses all.
+    test_samples : the rows of each task in the tests during learning. The last test is made twice:
+        on all rows for `average_accuracy`, and on these for `forgetting` and the curve.
     chunk_size : the rows in one call of `partial_fit`; a task's last call may have fewer. By
         default it is a multiple of the learner's `batch_size`, from 80 to about 2,000.
     forward_transfer : also test each task just before it comes, and compare that with chance.

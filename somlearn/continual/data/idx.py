@@ -8,6 +8,7 @@ __all__ = [
     "HEADERS",
     "MAX_BYTES",
     "NAME",
+    "PATIENCE",
     "URL",
     "Dataset",
     "download",
@@ -89,6 +90,7 @@ FILES = {
     "t10k-labels-idx1-ubyte.gz": "ec29112dd5afa0611ce80d1b7f02629c",
 }
 URL = "https://ossci-datasets.s3.amazonaws.com/mnist/"
+PATIENCE = 20  # the seconds for which a download may receive nothing
 MAX_BYTES = 2**31
 # The first four bytes of a file say what it holds, and in which type.
 HEADERS = {
@@ -177,14 +179,12 @@ def read_folder(folder: Path) -> Dataset:
 
 # %% ../../../nbs/continual/data/idx.ipynb #5b7b6e4e
 def download(folder: Path) -> Path:
-    """Fetch into `folder` the official files that it lacks, and check them. Each has 3 tries."""
+    """Check the official files in `folder`, and fetch any that is missing or wrong, in 3 tries."""
     sums = {name: f"md5:{md5}" for name, md5 in FILES.items()}
     source = pooch.Pooch(folder, URL, sums, retry_if_failed=2)
     for name in FILES:
-        if (folder / name).exists():
-            continue
         try:
-            source.fetch(name)
+            source.fetch(name, downloader=pooch.HTTPDownloader(timeout=PATIENCE))
         except (OSError, ValueError) as error:
             cause = "its checksum is wrong" if "MD5" in str(error) else type(error).__name__
             raise OSError(

@@ -100,7 +100,7 @@ class SOMGate(CheckedMap):
             mask_cutoff=mask_cutoff,
         )
         check_map(self)
-        self.to(torch.get_default_device(), torch.get_default_dtype())
+        self.to(torch.empty(0))  # torch's default device and type, as a layer has them
         self._open_batches, self._has_warned = 0, False
 
     def forward(self, x: Tensor) -> Tensor:

@@ -6,11 +6,12 @@
 __all__ = ["draw_setup", "legend_below", "plot_accuracy", "plot_distances", "plot_masks"]
 
 # %% ../../../nbs/continual/plotting/figures.ipynb #468e6503
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -21,6 +22,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from ...base.drawing import PALETTE, as_written, axes, band
+from ..data.result import Result, mark_full_test
 
 
 # %% ../../../nbs/continual/plotting/figures.ipynb #39bc3372
@@ -102,35 +104,33 @@ def _map_axes(ax: Axes, title: str) -> Axes:
 
 # %% ../../../nbs/continual/plotting/figures.ipynb #733f7391
 def plot_accuracy(
-    curves: Mapping[str, tuple[ArrayLike, ArrayLike]],
-    published: Mapping[str, tuple[ArrayLike, ArrayLike]],
+    curves: Mapping[str, Sequence[Result]],
+    published: Mapping[str, float],
     *,
     styles: Mapping[str, tuple[str, str]],
-    xlabel: str,
     title: str,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw each method's x and runs (seeds, points), in %, and its `published` x and y, dashed.
+    """Draw each method's accuracy during learning over its seeds, and its `published` one in %.
 
     `styles` gives each method the name of its colour in the palette, and its marker.
     """
     ax = axes(ax)
-    for method, (x, runs) in curves.items():
+    ax.set(xlabel="tasks learnt", ylabel="average accuracy (%)", title=title)
+    for method, results in curves.items():
         colour, marker = styles[method]
-        n_seeds = len(np.atleast_2d(runs))
+        n_seeds, n_tasks = len(results), len(results[0].accuracy)
         label = f"{method} ({f'± s.d., {n_seeds} seeds' if n_seeds > 1 else '1 seed'})"
-        band(ax, x, runs, color=PALETTE[colour], marker=marker, markersize=4, label=label)
+        runs = 100 * pd.DataFrame(each.accuracy_during_learning for each in results)
+        style: dict[str, Any] = {"color": PALETTE[colour], "marker": marker, "markersize": 4}
+        band(ax, runs.columns + 1, runs, label=label, **style)
+        if results[0].last_short_test is not None:
+            finals = [100 * each.average_accuracy for each in results]
+            mark_full_test(ax, n_tasks, finals, ax.lines[-1])
         if method in published:
-            ax.plot(
-                *published[method],
-                color=PALETTE[colour],
-                linestyle="--",
-                linewidth=1.2,
-                marker=marker,
-                markerfacecolor="white",
-                markersize=5,
-                markevery=[-1] if np.ptp(published[method][1]) == 0 else None,
-            )
+            after_last = [n_tasks * 1.03, n_tasks * 1.12]
+            style |= {"markerfacecolor": "white", "markevery": [-1], "linewidth": 1.2}
+            ax.plot(after_last, [published[method]] * 2, linestyle="--", **style)
     if published:
         ax.plot(
             [],
@@ -141,7 +141,6 @@ def plot_accuracy(
             linewidth=1.2,
             label="published (Table 1)",
         )
-    ax.set(xlabel=xlabel, ylabel="average accuracy (%)", title=title)
     ax.grid(alpha=0.25)
     as_written(ax.title, ax.xaxis.label, ax.legend(fontsize="small"))
     return ax

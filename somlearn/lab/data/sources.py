@@ -51,8 +51,8 @@ def fetch(source: str, name: str) -> Path:
         path = MLBENCH / name
         if not path.exists():
             raise FileNotFoundError(f"{name} is missing. It comes with r-cran-mlbench. {advice}")
-    elif not path.exists():
-        try:
+    elif source in URLS and not (path.exists() and os.environ.get("SOMLEARN_SETS")):
+        try:  # pooch replaces a cached file that is wrong; one in the user's own folder stays
             pooch.retrieve(URLS[source] + name, SHA256[name], name, path.parent)
         except (OSError, ValueError) as error:
             cause = type(error).__name__

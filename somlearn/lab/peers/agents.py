@@ -7,6 +7,7 @@ __all__ = [
     "TABLE",
     "TRACE",
     "XCSF",
+    "GridSOC",
     "ListedActions",
     "QLearning",
     "StableBaselines",
@@ -29,6 +30,8 @@ from sklearn.base import BaseEstimator
 
 from ...base.kernels import kernel
 from ...base.types import Doubles, Indices
+from ...soc.engine.agent import SOC
+from ...soc.engine.settings import Settings
 from ...soc.engine.spaces import Spaces
 
 
@@ -46,6 +49,16 @@ def hold(env: Any, action: Any, times: int, n_steps: int) -> tuple[int, Any, flo
         if terminated or truncated:
             break
     return n_steps, observation, earned, bool(terminated), terminated or truncated
+
+
+# %% ../../../nbs/lab/peers/agents.ipynb #8e1a26a0
+class GridSOC(SOC):
+    """A `SOC` for two features, whose cells start on a grid over `initial_weights`."""
+
+    def _initial_state(self, settings: Settings, spaces: Spaces) -> dict[str, Any]:
+        low, high = settings.initial_weights
+        y, x = (low + (high - low) * (np.arange(n) + 0.5) / n for n in settings.shape)
+        return super()._initial_state(settings, spaces) | {"weights_": np.dstack(np.meshgrid(x, y))}
 
 
 # %% ../../../nbs/lab/peers/agents.ipynb #9442e287

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...continual import EWC, GEM, MLP, SOMLP, ExperienceReplay, SubspaceMap
+from ...continual.learners.kmeans_gate import KMeansGate
 from ...continual.learners.random_masks import RandomMasks
 from ...continual.learners.streaming_lda import StreamingLDA
 from ...soc import SOC
-from ..peers.agents import XCSF, QLearning, StableBaselines, TileSarsa
+from ..peers.agents import XCSF, GridSOC, QLearning, StableBaselines, TileSarsa
 from ..peers.classifiers import Rival
 
 
@@ -49,6 +50,7 @@ LEARNERS = {
         {"SOMLP_s": ("orange", "P"), "SOMLP_m": ("vermilion", "o")},
     ),
     "RandomMasks": Declaration(RandomMasks, 1, ("masks",)),
+    "KMeansGate": Declaration(KMeansGate, 1),
     "SubspaceMap": Declaration(SubspaceMap, 2, (), {"SubspaceMap": ("black", "*")}),
     "ExperienceReplay": Declaration(
         ExperienceReplay, 1, ("replay",), {"Replay-320": ("sky", "<"), "Replay-5120": ("blue", ">")}
@@ -66,6 +68,7 @@ LEARNERS = {
             "SOC()": ("grey", "o"),
         },
     ),
+    "GridSOC": Declaration(GridSOC, 1),
     "QLearning": Declaration(QLearning, 1, (), {"Q-learning": ("blue", "o")}),
     "StableBaselines": Declaration(StableBaselines, 1, (), {"PPO": ("green", "o")}),
     "TileSarsa": Declaration(TileSarsa, 1, (), {"Sarsa(λ)": ("blue", "o")}),

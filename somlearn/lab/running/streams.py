@@ -7,7 +7,7 @@ __all__ = ["FAINTEST_GATE", "StreamProblem", "StreamTraining"]
 
 # %% ../../../nbs/lab/running/streams.ipynb #d121c503
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -70,7 +70,12 @@ class StreamProblem(Problem):
         return 2 if math.gcd(2000, divisor) % run.settings.get("batch_size", 10) else 1
 
     def tasks(self, images: Dataset, seed: int) -> Stream:
-        """The stream that `seed` draws from `images`."""
+        """The stream that `seed` draws from `images`, which repeat if a task needs more."""
+        if self.stream != "split" and self.samples_per_task > len(images.y_train):
+            rows = np.arange(self.samples_per_task) % len(images.y_train)
+            images = replace(
+                images, train_images=images.train_images[rows], y_train=images.y_train[rows]
+            )
         sizes = {"samples_per_task": self.samples_per_task}
         sizes |= {} if self.stream == "split" else {"n_tasks": self.n_tasks}
         stream: Stream = getattr(digits, self.stream)(images, **sizes, random_state=seed)
@@ -84,23 +89,22 @@ class StreamProblem(Problem):
 
     def columns(self, run: Run, results: dict[str, Any]) -> dict[str, Any]:
         """Summaries of the accuracy matrix in percent, and SOMLP's map as arrays."""
-        unknown = np.full(self.n_tasks, np.nan)
+        diverged = np.full((self.n_tasks, self.n_tasks), np.nan)
+        accuracy = with_nan(results["accuracy"]) if "accuracy" in results else diverged
+        short = results.get("last_short_test", []) if self.test_samples else None
+        result = Result(accuracy, last_short_test=short)
+        tests = 100 * result.comparable_accuracy
         row = {
             "units": _n_units(run),
             "full_data": self.data == DATA["full"].sha256,
             "parameters": results.get("parameters", np.nan),
-            "final": np.nan,
-            "forgetting": np.nan,
-            "during_learning": unknown,
-            "just_after": unknown,
+            "result": result,
+            "final": (100 * accuracy[-1]).mean(),
+            "during_learning": 100 * result.accuracy_during_learning,
             "final_batch_mask": 100 * results.get("batch_mask_accuracy", np.nan),
         }
-        if "accuracy" in results:
-            result = Result(100 * with_nan(results["accuracy"]))
-            row["final"], row["forgetting"] = result.average_accuracy, result.forgetting
-            row["during_learning"] = result.accuracy_during_learning
-            if self.order not in ("returning", "joint"):  # there, no task has a single end
-                row["just_after"] = result.accuracy.diagonal()
+        if self.order not in ("returning", "joint"):  # there, no task has a single end
+            row |= {"just_after": tests.diagonal(), "latest": tests[-1, : len(tests)]}
         if shape := run.settings.get("shape"):
             masks = np.zeros((self.n_tasks, *shape))
             for mask, (nodes, gates) in zip(masks, results.get("masks", []), strict=False):
@@ -157,6 +161,7 @@ class StreamTraining(Training):
         """The accuracy matrix without its NaN, the model's size, and what its map found."""
         results = {
             "accuracy": without_nan(self.evaluation.accuracy.round(5)),
+            "last_short_test": self.evaluation.last_short_test,
             "parameters": self.model.n_parameters_,
             "stored": self.model.n_stored_,
         }

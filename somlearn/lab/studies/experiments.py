@@ -11,6 +11,7 @@ from collections.abc import Callable
 from somlearn.lab.studies import (
     beyond_soc,
     beyond_somlp,
+    map_controls,
     real_data,
     soc,
     soc_readings,
@@ -25,6 +26,7 @@ from ..settings import Settings
 EXPERIMENTS: dict[str, Callable[[Settings], list[Run]]] = {
     "somlp": somlp.runs,
     "soc": soc.runs,
+    "map_controls": map_controls.runs,
     "somlp_readings": somlp_readings.runs,
     "soc_readings": soc_readings.runs,
     "beyond_somlp": beyond_somlp.runs,

@@ -8,6 +8,7 @@ __all__ = [
     "GUIDES",
     "POPULATIONS",
     "TOLERANCE",
+    "all_claims",
     "at_scale",
     "claim",
     "leading_nearer",
@@ -95,7 +96,6 @@ def claim(
     holds: bool | None,
     basis: Basis = Basis.READING,
     *,
-    better: bool = False,
     interval: str = "",
 ) -> Claim:
     """A claim about the `runs` of one experiment, in which we measured `values`."""
@@ -109,7 +109,7 @@ def claim(
         "never" if np.isnan(mean) else f"{mean:.{digits}f}",
         spread(values, digits),
         len(runs),
-        verdict(holds, basis, tested=at_scale(runs), better=better),
+        verdict(holds, basis, tested=at_scale(runs)),
         basis,
         interval,
     )
@@ -126,8 +126,8 @@ def population_claims(runs: pd.DataFrame) -> list[Claim]:
     for experiment, size in POPULATIONS.items():
         used = runs[runs.experiment == experiment]
         final, published = used.final_population, f"about {size:.0f}"
-        holds = near(final, size)
-        claims.append(claim("population", text, published, used, final, holds, Basis.FITTED))
+        made = claim("population", text, published, used, final, near(final, size), Basis.FITTED)
+        claims.append(made.beside(size, final.mean()))
     return claims
 
 
@@ -162,8 +162,7 @@ def maze_claims(runs: pd.DataFrame, maze: Maze) -> list[Claim]:
             steps,
             near(steps, guide),
             Basis.FITTED,
-            better=steps.mean() < guide,
-        ),
+        ).beside(guide, steps.mean()),
         claim(
             "behaviour",
             "evolves the right action for each place: % of squares where it leads nearer",
@@ -206,3 +205,12 @@ def variant_claims(runs: pd.DataFrame) -> list[Claim]:
         *claims,
         claim("unsteady", text, "larger", used, late, holds, interval=more.interval(2)),
     ]
+
+
+def all_claims(runs: pd.DataFrame) -> list[Claim]:
+    """Every claim of the paper."""
+    claims = []
+    for name in GUIDES:
+        maze = getattr(Maze, EXPERIMENTS[name][0])()
+        claims += maze_claims(runs[runs.experiment == name], maze)
+    return claims + population_claims(runs) + variant_claims(runs)

@@ -9,14 +9,18 @@ __all__ = [
     "LEVEL",
     "METHODS",
     "OTHER_METHODS",
+    "PAPER_SIZE",
     "POINTS",
     "PUBLISHED",
     "SECOND_RATES",
     "STREAMS",
+    "all_claims",
+    "at_paper_size",
     "at_scale",
     "cell",
     "cell_claim",
     "cell_claims",
+    "is_paper_wide",
     "learning_claims",
     "level_claim",
     "mask_claims",
@@ -45,7 +49,7 @@ from ..claims import Basis, Claim, Estimate, estimate, spread, verdict
 from ..running.learners import learner_of
 from ..running.runs import FIRST_VALIDATION_SEED, Run
 from ..running.streams import StreamProblem
-from ..settings import Settings
+from ..settings import DATA, Settings
 
 # %% ../../../nbs/lab/studies/somlp.ipynb #ced4ca89
 STREAMS = ("permuted", "rotated")
@@ -117,6 +121,7 @@ def method_runs(
 
 # %% ../../../nbs/lab/studies/somlp.ipynb #9bdd4836
 SECOND_RATES = {"permuted": 1.5e-5, "rotated": 0.03}
+PAPER_SIZE: dict[str, Any] = {"hidden": 3200, "map_side": 40, "samples_per_task": 60_000}
 
 
 def reported(settings: Settings, methods: Sequence[str], part: str) -> list[Run]:
@@ -142,10 +147,21 @@ def reported(settings: Settings, methods: Sequence[str], part: str) -> list[Run]
     return found
 
 
+def at_paper_size(settings: Settings) -> Settings:
+    """`settings` with the paper's widths and length of a task, and `paper_size_seeds` seeds."""
+    profile = replace(settings.profile, seeds=settings.profile.paper_size_seeds, **PAPER_SIZE)
+    n_images = max(settings.data.n_images, profile.samples_per_task)  # the images will repeat
+    return replace(settings, profile=profile, data=settings.data._replace(n_images=n_images))
+
+
 def runs(settings: Settings) -> list[Run]:
-    """The runs of Table 1 and Figure 2, the MLP at a second rate, and GEM on shorter tasks."""
+    """The runs of Table 1 and Figure 2, the MLP at two rates, and GEM on shorter tasks."""
     profile, lengths = settings.profile, settings.profile.gem_trend_lengths
-    found = reported(settings, list(METHODS), "table1")
+    found = []
+    for method in METHODS:
+        is_enlarged = profile.paper_size_seeds and method in ("MLP", "SOMLP_m")
+        found += reported(at_paper_size(settings) if is_enlarged else settings, [method], "table1")
+    found += reported(settings, ["MLP"], "first rate")
     found += reported(settings, ["EWC-64", "EWC-512", "GEM-1280"], "memory")
     shorter = [("GEM-Low Mem", min(lengths)), ("GEM-1280", min(lengths))]
     shorter += [("GEM-High Mem", length) for length in lengths]
@@ -162,10 +178,16 @@ def runs(settings: Settings) -> list[Run]:
 
 
 # %% ../../../nbs/lab/studies/somlp.ipynb #1ce4fe35
+def is_paper_wide(runs: pd.DataFrame) -> pd.Series:
+    """For each of `runs`, whether it has the paper's hidden units."""
+    is_gated = runs.learner.isin(["SOMLP", "RandomMasks", "KMeansGate"])
+    return runs.units == np.where(is_gated, PAPER_SIZE["map_side"] ** 2, PAPER_SIZE["hidden"])
+
+
 def at_scale(runs: pd.DataFrame) -> pd.Series:
     """For each of `runs`, whether it has the paper's data, tasks and width."""
-    width = runs.units == np.where(runs.learner.isin(["SOMLP", "RandomMasks"]), 1600, 3200)
-    return width & (runs.n_tasks == 20) & (runs.samples_per_task == 60_000) & runs.full_data
+    is_long = (runs.n_tasks == 20) & (runs.samples_per_task == PAPER_SIZE["samples_per_task"])
+    return is_paper_wide(runs) & is_long & runs.full_data
 
 
 def method_names(some: pd.DataFrame, runs: pd.DataFrame) -> str:
@@ -179,11 +201,23 @@ def scale_note(runs: pd.DataFrame) -> str:
     longest = runs.samples_per_task.max()
     usual, shorter = runs[runs.samples_per_task == longest], runs[runs.samples_per_task < longest]
     images = "MNIST images" if runs.full_data.all() else "images (not the full MNIST)"
-    units = " or ".join(f"{each:,}" for each in sorted(runs.units.unique()))
-    note = f"{runs.n_tasks.max()} tasks of {longest:,} {images}; {units} hidden units."
+    if not runs.full_data.all() and longest > (n_images := DATA["sample"].n_images):
+        is_sample = (runs.data == DATA["sample"].sha256).all()
+        images = f"images (the embedded {n_images:,}, repeated)" if is_sample else images
+
+    def units(some: pd.DataFrame) -> str:
+        return " or ".join(f"{each:,}" for each in sorted(some.units.unique())) + " hidden units"
+
+    note = f"{runs.n_tasks.max()} tasks of {longest:,} {images}; {units(usual)}."
+    if not runs.full_data.all() and at_scale(usual.assign(full_data=True)).all():
+        note = f"The paper's width and steps for {method_names(usual, runs)}: {note}"
+    elif not at_scale(usual).all():
+        note = f"Reduced from the paper's scale: {note}"
     for samples, each in shorter.groupby("samples_per_task"):
-        note += f"\nReduced to {samples:,} a task: {method_names(each, runs)}."
-    return note if at_scale(usual).all() else f"Reduced from the paper's scale: {note}"
+        narrow = not is_paper_wide(each).all() and is_paper_wide(usual).all()
+        width = f" and {units(each)}" if narrow else ""
+        note += f"\nReduced to {samples:,} a task{width}: {method_names(each, runs)}."
+    return note
 
 
 def cell(runs: pd.DataFrame, method: str, stream: str) -> pd.DataFrame:
@@ -224,9 +258,9 @@ def cell_claim(runs: pd.DataFrame, method: str, stream: str) -> Claim:
         "diverged" if np.isnan(mean) else f"{mean:.1f}",
         spread(ours.final),
         len(ours),
-        verdict(holds, basis, tested=at_scale(ours).all(), better=mean > published),
+        verdict(holds, basis, tested=at_scale(ours).all()),
         basis,
-    )
+    ).beside(published, mean)
 
 
 def cell_claims(runs: pd.DataFrame) -> list[Claim]:
@@ -369,7 +403,8 @@ def level_claim(runs: pd.DataFrame, method: str, stream: str) -> Claim:
     borrows = method == "GEM-High Mem" and len(used) == 1 < len(noise)
     fall = estimate(falls, noise=noise if borrows else None)
     says, side = ("forgets", "above") if FORGETS[method] else ("keeps its level", "under")
-    text = f"{method} {says}, {stream}: fall in points from the first task to the last"
+    last = len(used.during_learning.iloc[0])
+    text = f"{method} {says}, {stream}: fall in points from task 1 to task {last}"
     text += " (one seed, judged by GEM-Low Mem's spread)" if borrows else ""
     holds = fall.exceeds(LEVEL) if FORGETS[method] else (-fall).exceeds(-LEVEL)
     return statement(f"{_id(method)}-level-{stream}", text, f"{side} {LEVEL:g}", fall, holds, used)
@@ -401,3 +436,10 @@ def mask_claims(runs: pd.DataFrame) -> list[Claim]:
             wanted, holds = "above 0", points.exceeds()
         claims.append(statement(f"masks-{stream}", text, wanted, points, holds, used))
     return claims
+
+
+def all_claims(results: pd.DataFrame) -> list[Claim]:
+    """Every claim of the paper, from the results of the whole experiment."""
+    table1, sweep = (results[results.part.isin(x)] for x in (["table1"], ["table1", "memory"]))
+    claims = cell_claims(table1) + table_claims(table1) + memory_claims(sweep)
+    return claims + mask_claims(table1) + learning_claims(table1)

@@ -95,6 +95,7 @@ ALTERNATIVES: dict[tuple[str, str], Readings] = {
         "ε = 1, a wider mask": {"mask_width": 1},
         "no cut-off": {"mask_cutoff": 0},
         "a quarter of the learning rate": {"learning_rate": 0.005},
+        "shuffled angles": {"order": "shuffled"},
     },
 }
 

@@ -265,7 +265,7 @@ class SOC(Model):
                     "or start again with sklearn.base.clone(agent)."
                 )
         else:
-            state |= initial_state(settings, spaces, self.random_state)
+            state |= self._initial_state(settings, spaces)
             state |= empty_memory(settings, spaces) if self.memory else {}
         maze = bare_maze(env) if state["_spaces"].is_maze else None
         with tqdm(total=amount, unit=name[2:-1], disable=not progress) as bar:
@@ -335,6 +335,9 @@ class SOC(Model):
             check_number(name, amount, 1, 1000, integer=True)
         small: Self = simplify(self, env, max_rules, n_trials, n_rounds)
         return small
+
+    def _initial_state(self, settings: Settings, spaces: Spaces) -> dict[str, Any]:
+        return initial_state(settings, spaces, self.random_state)
 
     def _check_settings(self) -> None:
         check_settings(self)

@@ -137,6 +137,10 @@ def _day_and_month(texts: pd.Series) -> tuple[pd.Series, pd.Series, pd.Series]:
     return day_first, month_first, first.notna() & (first != second) & ~day_first & ~month_first
 
 
+def _with_century(date: re.Match[str]) -> str:
+    return date[1] + ("20" if int(date[2]) < 30 else "19") + date[2]
+
+
 def as_dates(values: pd.Series, spelling: Spelling) -> pd.Series:
     """`values` as dates in UTC with no zone, and NaT for a cell that is no date."""
     if isinstance(values.dtype, pd.PeriodDtype):
@@ -153,9 +157,8 @@ def as_dates(values: pd.Series, spelling: Spelling) -> pd.Series:
         raise AmbiguousError(others[undotted], "day_first")
     day_first |= either & (spelling.day_first is not False)
     others = others.str.replace(rf"(?i)^({_MONTH})-([0-9]{{2}})$", r"1-\1-\3", regex=True)
-    for century, years in [("20", "[0-2][0-9]"), ("19", "[3-9][0-9]")]:
-        short = rf"^([0-9]+[-/. ]\w+[-/. ])({years})( |,|$)"
-        others = others.str.replace(short, rf"\g<1>{century}\2\3", regex=True)
+    short = r"^([0-9]+[-/. ]\w+[-/. ])([0-9]{2})(?= |,|$)"
+    others = others.astype(object).str.replace(short, _with_century, regex=True).astype(texts.dtype)
     dated = others.str.fullmatch(_IN_WORDS, case=False) | others.str.match(_YEAR_LAST)
     dates = pd.Series(pd.NaT, range(len(texts) + 1), "datetime64[us]")  # The last is for gaps.
     for cells, options in [
