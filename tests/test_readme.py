@@ -108,18 +108,33 @@ def of_adaptive_soc():
 def of_speed():
     runs = read_timings(ROOT / "figures/benchmarks/som.json")
     runs = runs.query("task == 'batch' and radius == 0 and side < 100").set_index("library")
-    faiss, xpysom = runs.loc["faiss"].set_index("data").ratio, runs.ratio["xpysom"]
+    xpysom = runs.ratio["xpysom"]
     yield f"{xpysom.min():.1f} to {xpysom.max():.1f} times as fast as XPySom"
+
+
+def of_the_map():
+    gates = table("beyond/map_controls_somlp", "gate").replace(" ± .*", "", regex=True)
+    both, usual = gates.permuted + " and " + gates.rotated, gates.loc["k-means, 20 centres"]
     yield (
-        f"{faiss['MNIST']:.1f} times as fast on MNIST, {faiss['embeddings']:.1f} on sentence "
-        f"embeddings, and {faiss['16 features']:.1f} on 16 features"
+        f"20 centres gives {usual.permuted} (permuted) and {usual.rotated} (rotated), and one with "
+        f"40 gives {both['k-means, 40 centres']}, where the map gives {both.iloc[0]}. With 10, "
+        f"fewer than the tasks, it gives {both['k-means, 10 centres']}"
     )
+    cells = table("beyond/map_controls_soc", "cells").replace(" ± .*", "", regex=True)
+    known, unknown = (each for _, each in cells.groupby("case", sort=False))
+    steps, trials = known["final steps"], known["trials to get under 20 steps"].astype(int)
+    yield (
+        f"{steps['a fixed grid']} steps against the map's {steps.iloc[0]}, and learns "
+        f"{trials.iloc[0] / trials['a fixed grid']:.0f} times sooner"
+    )
+    yield f"{unknown['final steps'].iloc[0]} against {unknown['final steps']['a fixed grid']}"
 
 
 def test_every_figure_comes_from_the_records():
     prose = re.sub(r"(?s)```.*?```|\]\([^)]*\)|<img[^>]*>", "", README)
     prose = " ".join(prose[prose.index("## Results") : prose.index("## Cite")].split())
-    for source in of_somlp, of_soc, of_subspace_map, of_real_data, of_adaptive_soc, of_speed:
+    papers = of_somlp, of_soc, of_the_map
+    for source in *papers, of_subspace_map, of_real_data, of_adaptive_soc, of_speed:
         for phrase in source():
             assert phrase in prose
             prose = prose.replace(phrase, "")
