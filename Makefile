@@ -48,7 +48,7 @@ drift: $(VENV)/has-dev
 
 figures: $(VENV)/has-base  ## redraw figures/ and the experiments' outputs, computing any missing record
 	$(RUN)/somlearn reproduce $(EXPERIMENTS) --profile paper --out figures
-	$(RUN)/python -c "from somlearn.lab.outputs import keep_outputs; keep_outputs('figures/notebooks', 'nbs/experiments')"
+	$(RUN)/python -c "from somlearn.lab.notebooks import keep_outputs; keep_outputs('figures/notebooks', 'nbs/experiments')"
 
 docs: $(VENV)/has-dev  ## the manual as a site, in _docs
 	@command -v quarto >/dev/null || { echo "make docs needs Quarto: https://quarto.org, or conda-forge's quarto"; exit 1; }

@@ -70,12 +70,9 @@ website:
           - { section: Plots of learners, contents: continual/plotting/*.ipynb }
           - { section: SOC's engine, contents: soc/engine/*.ipynb }
           - { section: Plots of agents, contents: soc/plotting/*.ipynb }
-          - { section: Running experiments, contents: lab/running/*.ipynb }
-          - { section: Real data sets, contents: lab/data/*.ipynb }
+          - section: Running experiments
+            contents: [lab/runs.ipynb, lab/streams.ipynb, lab/agents.ipynb, lab/datasets.ipynb, lab/reproduction.ipynb, lab/notebooks.ipynb, lab/report.ipynb]
           - { section: Runs and claims, contents: lab/studies/*.ipynb }
           - { section: Peers, contents: lab/peers/*.ipynb }
-          - lab/reproduction.ipynb
-          - lab/claims.ipynb
-          - lab/report.ipynb
 
 metadata-files: [nbdev.yml]

@@ -1,7 +1,7 @@
 from . import continual as continual
 from . import soc as soc
 from . import som as som
-from .base.model import load as load
+from .base.saving import load as load
 from .continual import EWC as EWC
 from .continual import GEM as GEM
 from .continual import MLP as MLP

@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 
-from somlearn.lab.peers.timings import read_timings
+from somlearn.lab.peers.learner_benchmark import read_timings
 from somlearn.lab.settings import read_settings
 
 ROOT = Path(__file__).parent.parent

@@ -25,9 +25,9 @@ def _print_lines(lines: list[str]) -> None:
 
 def reproduce(experiments: list[str], recompute: bool, format: str | None, **options: Any) -> None:
     """Compute the records that are missing, then run the experiments' notebooks."""
-    from somlearn.base.records import shipped
+    from somlearn.base.files import shipped
+    from somlearn.lab.notebooks import run_notebook
     from somlearn.lab.reproduction import Reproduction
-    from somlearn.lab.running.notebooks import run_notebook
 
     reproduction = Reproduction(**options, format=format)
     experiments = list(dict.fromkeys(experiments or ["somlp", "soc"]))
@@ -96,9 +96,8 @@ def map_table(
 
 def list_experiments(out: str | None, settings: str | None) -> None:
     """Print each experiment, and how many of its records each profile has."""
-    from somlearn.lab.reproduction import Reproduction
+    from somlearn.lab.reproduction import EXPERIMENTS, Reproduction
     from somlearn.lab.settings import PROFILES
-    from somlearn.lab.studies.experiments import EXPERIMENTS
 
     profiles = [Reproduction(profile, out, settings=settings) for profile in PROFILES]
     print(f"{'experiment':16}" + "".join(f"{profile:26}" for profile in PROFILES).rstrip())
@@ -115,10 +114,13 @@ def benchmark(
     import numpy as np
 
     from somlearn.continual import mnist
-    from somlearn.lab.peers.cluster_benchmark import benchmark_cluster
-    from somlearn.lab.peers.learner_benchmark import benchmark_learners, benchmark_subspace
-    from somlearn.lab.peers.som_benchmark import benchmark_som
-    from somlearn.lab.peers.timings import as_text, write_timings
+    from somlearn.lab.peers.learner_benchmark import (
+        as_text,
+        benchmark_learners,
+        benchmark_subspace,
+        write_timings,
+    )
+    from somlearn.lab.peers.som_benchmark import benchmark_cluster, benchmark_som
 
     if what != "som" and (large or embeddings or threads != 1):
         raise ValueError("--threads, --large and --embeddings are options of `benchmark som`")

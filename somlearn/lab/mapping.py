@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
-from ..base.model import load
+from ..base.saving import load
 from ..som import TableMap
 from ..som.tables.columns import Categories
 from ..som.tables.encoding import as_table

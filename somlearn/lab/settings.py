@@ -32,9 +32,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..base.checks import check_choice, check_number, suggestion
-from ..base.records import log, shipped
-from .running.learners import LEARNERS, learner_of
-from .running.runs import FIRST_VALIDATION_SEED
+from ..base.files import shipped
+from ..base.records import log
+from .runs import FIRST_VALIDATION_SEED, LEARNERS, learner_of
 
 
 # %% ../../nbs/lab/settings.ipynb #ea6b1c19

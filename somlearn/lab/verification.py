@@ -18,13 +18,12 @@ from typing import Any
 import numpy as np
 
 from ..base.checks import check_number
-from ..base.jobs import work_on
-from ..base.records import Record, Records, shipped
-from ..base.scheduler import in_workers
+from ..base.files import shipped
+from ..base.jobs import in_workers, work_on
+from ..base.records import Record, Records
 from ..continual.data.idx import Dataset
-from .reproduction import Reproduction
-from .running.runs import Run
-from .studies.experiments import EXPERIMENTS
+from .reproduction import EXPERIMENTS, Reproduction
+from .runs import Run
 from .studies.soc import TOLERANCE
 from .studies.somlp import POINTS
 

@@ -11,9 +11,9 @@ __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 for _name, _text in ("EmptyRoom", EMPTY_ROOM), ("OneWall", ONE_WALL):
     gymnasium.register(
         f"somlearn/{_name}-v0",
-        entry_point="somlearn.soc.engine.maze_env:Maze",
+        entry_point="somlearn.soc.engine.mazes:Maze",
         kwargs={"text": _text},
         additional_wrappers=(
-            WrapperSpec("adopt_time_limit", "somlearn.soc.engine.maze_env:adopt_time_limit", {}),
+            WrapperSpec("adopt_time_limit", "somlearn.soc.engine.mazes:adopt_time_limit", {}),
         ),
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from somlearn.base.inputs import check_labels, numeric
+from somlearn.base.checks import check_labels, numeric
 
 BIG = [10**17, 10**17 + 1]
 DAYS = [datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)]

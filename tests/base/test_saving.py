@@ -16,7 +16,7 @@ from sklearn import config_context
 
 import somlearn
 from somlearn import MLP, SOC, SOM, Maze, SubspaceMap, TableMap, load
-from somlearn.base import files
+from somlearn.base import saving
 from somlearn.continual import SOMGate
 from somlearn.lab.settings import read_settings
 
@@ -174,14 +174,14 @@ def test_no_cut_and_no_changed_byte_goes_unnoticed(path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path, monkeypatch):
-    description = files.read_state(path)
+    description = saving.read_state(path)
     for change in {"class": "Future"}, {"settings": {"momentum": 0.9}}:
-        files.write_state(path, description | change)
+        saving.write_state(path, description | change)
         with pytest.raises(ValueError, match="Upgrade"):
             load(path)
     with monkeypatch.context() as patch:
-        patch.setattr(files, "FORMAT", files.FORMAT + 1)
-        files.write_state(path, description)
+        patch.setattr(saving, "FORMAT", saving.FORMAT + 1)
+        saving.write_state(path, description)
     with pytest.raises(ValueError, match="newer somlearn"):
         load(path)
 

@@ -13,10 +13,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from somlearn.base import scheduler
-from somlearn.base.jobs import Job, Work, work_on
+from somlearn.base import jobs as scheduler
+from somlearn.base.jobs import Job, Work, compute, work_on
 from somlearn.base.records import Records
-from somlearn.base.scheduler import compute
 from somlearn.base.threads import cores_given, map_in_order
 
 
@@ -171,7 +170,7 @@ computed(Path(sys.argv[1]), *[partial(meet_and_stay, Path(sys.argv[1]))] * 2, n_
 KERNEL = """
 import sys, nbformat.v4 as v4
 from pathlib import Path
-from somlearn.lab.running.notebooks import run_notebook
+from somlearn.lab.notebooks import run_notebook
 cell = v4.new_code_cell("import time; open('1.here', 'w'); open('2.here', 'w'); time.sleep(600)")
 notebook = v4.new_notebook(cells=[cell], metadata={"language_info": {"name": "python"}})
 (path := Path(sys.argv[1]) / "stays.ipynb").write_text(v4.writes(notebook))

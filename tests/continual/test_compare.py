@@ -13,9 +13,9 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.naive_bayes import GaussianNB
 
 from somlearn import SOMLP
-from somlearn.base import scheduler
+from somlearn.base import jobs as scheduler
+from somlearn.base.drawing import escaped
 from somlearn.base.jobs import work_on
-from somlearn.base.latex import escaped
 from somlearn.continual import compare, evaluate, permuted, rotated, split
 from somlearn.continual.comparison import comparing, table1
 from somlearn.continual.data.idx import Dataset

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from somlearn import GEM
-from somlearn.base.registers import WIDTH
+from somlearn.base.kernels import WIDTH
 from somlearn.base.threads import give_cores, map_in_order
 from somlearn.continual.fast import gram, tiles
 from somlearn.continual.fast.pairs import multiply, paired

@@ -11,7 +11,7 @@ from sklearn.model_selection import train_test_split
 
 from somlearn import SubspaceMap, load
 from somlearn.continual import permuted, plot_contexts
-from somlearn.lab.running.classes import calibration_error
+from somlearn.lab.studies.real_data import calibration_error
 
 X, X_TEST, Y, Y_TEST = train_test_split(*load_digits(return_X_y=True), random_state=0)
 

@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 from somlearn import Maze
-from somlearn.lab.claims import estimate
+from somlearn.lab.report import estimate
 from somlearn.lab.studies import soc, somlp
-from somlearn.soc.engine.maze_text import fewest_moves
+from somlearn.soc.engine.mazes import fewest_moves
 
 STREAMS = somlp.STREAMS
 MAZES = {"Empty Room": Maze.empty_room(), "One-Wall": Maze.one_wall()}

@@ -17,8 +17,8 @@ from test_runs import started, wait_for
 
 from somlearn.continual.data.idx import write_sample
 from somlearn.lab.cli import main
-from somlearn.lab.outputs import output_texts
-from somlearn.lab.studies.experiments import EXPERIMENTS
+from somlearn.lab.notebooks import output_texts
+from somlearn.lab.reproduction import EXPERIMENTS
 
 ROOT = Path(__file__).parents[2]
 MAIN = "import sys; from somlearn.lab.cli import main; sys.exit(main())"
@@ -72,7 +72,7 @@ def test_ctrl_c_is_one_line_while_computing_and_while_drawing(tmp_path, sign):
 INTERRUPTED = """
 import asyncio, sys, nbformat.v4 as v4
 from pathlib import Path
-from somlearn.lab.running.notebooks import run_notebook
+from somlearn.lab.notebooks import run_notebook
 code = "import os, time; time.sleep(0.2); os.kill(os.getppid(), 2); os._exit(1)"
 notebook = v4.new_notebook(cells=[v4.new_code_cell(code)])
 notebook.metadata.language_info = {"name": "python"}

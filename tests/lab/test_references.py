@@ -1,6 +1,6 @@
 """Results do not change unnoticed, and agree with Avalanche's.
 
-After a change that is meant to alter results, raise the revision in `lab/running/learners`,
+After a change that is meant to alter results, raise the revision in `lab/runs`,
 and run `python tests/lab/test_references.py` to write `references.json` again.
 """
 
@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from somlearn.base.records import Records, shipped
+from somlearn.base.files import shipped
+from somlearn.base.records import Records
 from somlearn.continual import evaluate, mnist
+from somlearn.lab.agents import MazeTrials, PolicyTest
 from somlearn.lab.peers import avalanche
-from somlearn.lab.running.mazes import MazeTrials
-from somlearn.lab.running.policies import PolicyTest
-from somlearn.lab.running.runs import Run
-from somlearn.lab.running.streams import StreamProblem
+from somlearn.lab.runs import Run
+from somlearn.lab.streams import StreamProblem
 from somlearn.soc.engine.adaptive import ADAPTIVE, WITHOUT_MEMORY
 
 REFERENCES = Path(__file__).with_name("references.json")

@@ -10,12 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from somlearn.lab.claims import Basis, Claim
-from somlearn.lab.outputs import fingerprint, keep_outputs, output_texts
-from somlearn.lab.report import Report
-from somlearn.lab.reproduction import Reproduction
+from somlearn.lab.notebooks import fingerprint, keep_outputs, output_texts
+from somlearn.lab.report import Basis, Claim, Report
+from somlearn.lab.reproduction import EXPERIMENTS, Reproduction
 from somlearn.lab.settings import read_settings
-from somlearn.lab.studies.experiments import EXPERIMENTS
 
 ROOT = Path(__file__).parents[2]
 CLAIM = Claim("a", "SOC", "It learns: steps", "14", "13", "1", 20, "reproduced", Basis.READING)

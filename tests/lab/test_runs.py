@@ -18,16 +18,15 @@ import pytest
 import torch
 from distributed import Client
 
-from somlearn.base import scheduler
+from somlearn.base import jobs as scheduler
 from somlearn.base.jobs import work_on
 from somlearn.base.records import Records
 from somlearn.lab import reproduction
+from somlearn.lab.agents import MazeTrials
 from somlearn.lab.reproduction import Reproduction
-from somlearn.lab.running.learners import LEARNERS
-from somlearn.lab.running.mazes import MazeTrials
-from somlearn.lab.running.runs import Run
-from somlearn.lab.running.streams import StreamProblem
+from somlearn.lab.runs import LEARNERS, Run
 from somlearn.lab.settings import DATA
+from somlearn.lab.streams import StreamProblem
 
 PROBLEM = StreamProblem("rotated", 8, 300, DATA["sample"].sha256, split="test", test_samples=50)
 RUNS = [

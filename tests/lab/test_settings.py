@@ -3,10 +3,9 @@
 import pytest
 
 from somlearn import EWC, GEM, SOC, SOMLP
-from somlearn.lab.reproduction import Reproduction
-from somlearn.lab.running.learners import LEARNERS
+from somlearn.lab.reproduction import EXPERIMENTS, Reproduction
+from somlearn.lab.runs import LEARNERS
 from somlearn.lab.settings import _checked, read_settings
-from somlearn.lab.studies.experiments import EXPERIMENTS
 from somlearn.lab.studies.somlp import reported
 
 CLEAN = "[profile.smoke]\nseeds = 1\n[soc]\nshape = 4, 5\nclip_genes = false\n"

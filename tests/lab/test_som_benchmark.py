@@ -8,7 +8,7 @@ import pytest
 
 from somlearn import SOM
 from somlearn.lab.peers import som_benchmark as benchmark
-from somlearn.lab.peers.timings import as_text, read_timings, write_timings
+from somlearn.lab.peers.learner_benchmark import as_text, read_timings, write_timings
 
 
 def test_a_run_in_its_own_process_is_judged_on_held_out_rows(tmp_path):

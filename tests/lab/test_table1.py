@@ -11,7 +11,7 @@ import pandas as pd
 
 from somlearn.continual.comparison.results import Comparison, row_of
 from somlearn.continual.comparison.table1 import described, runs_on, shipped_runs
-from somlearn.lab.running.learners import LEARNERS
+from somlearn.lab.runs import LEARNERS
 from somlearn.lab.settings import read_settings
 from somlearn.lab.studies import somlp
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from somlearn.base.records import Records, shipped
+from somlearn.base.files import shipped
+from somlearn.base.records import Records
 from somlearn.lab import verification
 from somlearn.lab.cli import main
 from somlearn.lab.reproduction import Reproduction

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from somlearn import SOC, Maze
 from somlearn.soc import maze as plain
-from somlearn.soc.engine.maze_text import MAX_SIDE
+from somlearn.soc.engine.mazes import MAX_SIDE
 
 TEXT = "G..#.\n.#...\n....G"
 

@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 from somlearn import SOC, Maze, load
 from somlearn.soc.engine import kernels
 from somlearn.soc.engine.plain_options import PlainAgent
-from somlearn.soc.engine.settings import Settings
+from somlearn.soc.engine.state import Settings
 from somlearn.soc.soc import Agent, Parameters, run_trial
 
 LEARNT = [

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from test_soc import SMALL, assert_same
 
 from somlearn import SOC, Maze, load
-from somlearn.lab.running.policies import frozen_score, in_other_units
+from somlearn.lab.agents import frozen_score, in_other_units
 from somlearn.lab.settings import read_settings
 from somlearn.lab.studies.beyond_soc import runs
 from somlearn.soc import adaptive_soc, plot_policy

@@ -14,9 +14,9 @@ from sklearn.base import clone
 from test_soc import assert_same
 
 from somlearn import SOC, Maze, load, soc
-from somlearn.lab.running.policies import MOVED_GAP, frozen_score
+from somlearn.lab.agents import MOVED_GAP, frozen_score
 from somlearn.soc.engine.adaptive import WITHOUT_MEMORY
-from somlearn.soc.engine.random_mazes import random_text
+from somlearn.soc.engine.mazes import random_text
 
 
 def forgetful(**settings):

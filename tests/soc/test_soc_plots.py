@@ -7,8 +7,7 @@ from matplotlib.quiver import Quiver
 
 from somlearn import SOC, Maze
 from somlearn.soc.engine import policy
-from somlearn.soc.plotting import from_arrays as plots
-from somlearn.soc.plotting import schematics
+from somlearn.soc.plotting import paper as plots
 
 MAZE = Maze("#.G\n...")
 BEHAVIOUR = np.arange(12.0).reshape(2, 3, 2) / 12
@@ -75,10 +74,10 @@ def test_a_matrix_of_another_maze_is_refused():
         lambda ax: plots.plot_behaviour(MAZE, BEHAVIOUR, ax=ax),
         lambda ax: plots.plot_fitness_matrix(MAZE, FITNESS, ax=ax),
         lambda ax: plots.plot_curves([1, 2], {"SOC": [9, 7]}, guide={"best": 6}, log=True, ax=ax),
-        schematics.draw_island_model,
-        schematics.draw_cellular_algorithm,
-        schematics.draw_som_population,
-        schematics.draw_cycle,
+        plots.draw_island_model,
+        plots.draw_cellular_algorithm,
+        plots.draw_som_population,
+        plots.draw_cycle,
     ],
 )
 @pytest.mark.filterwarnings("error")

@@ -23,9 +23,8 @@ from somlearn.continual.comparison.fingerprints import (
 )
 
 from ...base.checks import check_number
-from ...base.jobs import Job
+from ...base.jobs import Job, compute
 from ...base.records import Records, digest
-from ...base.scheduler import compute
 from ..data.evaluation import as_stream, check_learner, check_sizes
 from ..data.tasks import Stream
 from .copies import Parcel, is_function, recipe

@@ -29,7 +29,7 @@ from typing import Any
 
 import numpy as np
 
-from ...base.inputs import batches
+from ...base.checks import batches
 from ..data.digits import ImageTask
 from ..data.tasks import Stream, Task
 

@@ -16,9 +16,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ...base.checks import check_choice
-from ...base.drawing import as_written
+from ...base.drawing import as_written, tabular
 from ...base.files import write_atomically
-from ...base.latex import tabular
 from ...base.records import Record
 from ..data.result import Result, titled, with_nan
 from . import plots

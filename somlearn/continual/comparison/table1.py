@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from importlib.resources import files
 
-from ...base.records import Record, Records, shipped
+from ...base.files import shipped
+from ...base.records import Record, Records
 from ..data import digits
 from ..data.tasks import Stream
 from .fingerprints import stream_fingerprint

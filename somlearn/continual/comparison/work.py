@@ -22,7 +22,7 @@ from scipy.sparse import issparse
 
 import somlearn
 
-from ...base.model import Model
+from ...base.saving import Model
 from ..data.evaluation import Evaluation, check_learner
 from ..data.tasks import Stream
 from .copies import global_seed

@@ -18,8 +18,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.utils import check_array, check_consistent_length
 
-from ...base.checks import check_memory
-from ...base.inputs import all_classes, check_labels, numeric
+from ...base.checks import all_classes, check_labels, check_memory, numeric
 
 # %% ../../../nbs/continual/data/arrays.ipynb #39d63d07
 Samples = tuple[NDArray[Any], NDArray[Any]]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...base.inputs import batches
+from ...base.checks import batches
 from .tasks import Task
 
 # %% ../../../nbs/continual/data/known_task.ipynb #beb521ff

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...base.inputs import batches
+from ...base.checks import batches
 from ..ewc import Spring
 from ..learners.network import Weights, hidden_error, output_error
 

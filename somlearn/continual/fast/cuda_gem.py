@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ...base.inputs import batches
+from ...base.checks import batches
 from ..gem import Memory, shares
 from ..learners.network import Weights
 from .cuda import Replayed, signals

@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...base.inputs import batches
+from ...base.checks import batches
 from ...base.kernels import kernel
 from ...base.types import Doubles, Singles
 from ..gem import RIDGE, Memory, extra_shares

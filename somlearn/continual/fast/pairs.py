@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...base.inputs import batches
-from ...base.kernels import kernel
-from ...base.registers import filled, load, multiply_add, store
+from ...base.checks import batches
+from ...base.kernels import filled, kernel, load, multiply_add, store
 from ...base.types import Indices, Singles
 
 

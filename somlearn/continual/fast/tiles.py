@@ -14,9 +14,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ...base.inputs import batches
-from ...base.kernels import kernel
-from ...base.registers import WIDTH, filled, load, multiply_add, store, total, where_positive
+from somlearn.base.kernels import (
+    WIDTH,
+    filled,
+    kernel,
+    load,
+    multiply_add,
+    store,
+    total,
+    where_positive,
+)
+
+from ...base.checks import batches
 from ...base.threads import cores_given, map_in_order
 from ...base.types import Doubles, Indices, Singles
 from ..gem import RIDGE, Memory, extra_shares

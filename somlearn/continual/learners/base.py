@@ -29,6 +29,15 @@ from sklearn.utils.validation import check_consistent_length, validate_data
 from torch import Tensor
 from torch.nn.functional import pad
 
+from somlearn.base.checks import (
+    Classifier,
+    batches,
+    check_choice,
+    check_labels,
+    check_number,
+    generator,
+    numeric,
+)
 from somlearn.continual.learners.network import (
     Layers,
     Weights,
@@ -38,9 +47,7 @@ from somlearn.continual.learners.network import (
     with_one,
 )
 
-from ...base.checks import check_choice, check_number, generator
-from ...base.inputs import Classifier, batches, check_labels, numeric
-from ...base.model import Model, all_or_nothing
+from ...base.saving import Model, all_or_nothing
 from ...base.types import Singles
 from ..fast.cuda import dense_descend
 from ..fast.sparse import fast_descend

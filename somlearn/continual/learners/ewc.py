@@ -23,8 +23,7 @@ from somlearn.continual.learners.network import (
     product,
 )
 
-from ...base.checks import check_choice, check_number
-from ...base.inputs import batches
+from ...base.checks import batches, check_choice, check_number
 from ..ewc import Spring, importance, train_ewc
 from .base import Arrays, Learner, as_arrays, as_tensors
 

@@ -15,8 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...base.checks import check_number, generator
-from ...base.inputs import batches
+from ...base.checks import batches, check_number, generator
 from .base import Learner, check_size
 from .network import Layers
 

@@ -17,9 +17,8 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
-from ...base.checks import check_number
-from ...base.inputs import batches
-from ...base.model import all_or_nothing
+from ...base.checks import batches, check_number
+from ...base.saving import all_or_nothing
 from ...base.types import Singles
 from ...som.engine.geometry import checked_lattice
 from ..fast.map_step import fast_gates

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ...base.model import Model
+from ...base.saving import Model
 
 
 # %% ../../../nbs/continual/learners/streaming_lda.ipynb #3356efbd

@@ -15,9 +15,17 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from ...base.checks import check_choice, check_number
-from ...base.inputs import Classifier, all_classes, batches, check_labels, numeric
-from ...base.model import Model, all_or_nothing
+from somlearn.base.checks import (
+    Classifier,
+    all_classes,
+    batches,
+    check_choice,
+    check_labels,
+    check_number,
+    numeric,
+)
+
+from ...base.saving import Model, all_or_nothing
 from ...base.threads import one_blas_thread
 from ...som.engine.rows import LARGEST
 from .budget import Plan

@@ -31,8 +31,8 @@ from sklearn.base import BaseEstimator
 from ...base.kernels import kernel
 from ...base.types import Doubles, Indices
 from ...soc.engine.agent import SOC
-from ...soc.engine.settings import Settings
 from ...soc.engine.spaces import Spaces
+from ...soc.engine.state import Settings
 
 
 # %% ../../../nbs/lab/peers/agents.ipynb #e677d1e2

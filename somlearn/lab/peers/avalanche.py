@@ -28,10 +28,9 @@ from ...base.records import Records
 from ...continual import evaluate, mnist
 from ...continual.data.tasks import Stream
 from ...continual.learners.network import initial_weights
-from ..running.learners import LEARNERS
-from ..running.runs import Run
-from ..running.streams import StreamProblem
+from ..runs import LEARNERS, Run
 from ..settings import DATA
+from ..streams import StreamProblem
 
 # %% ../../../nbs/lab/peers/avalanche.ipynb #6be5deda
 PROBLEM = StreamProblem("permuted", n_tasks=5, samples_per_task=1000, data=DATA["sample"].sha256)

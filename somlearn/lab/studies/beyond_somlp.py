@@ -21,8 +21,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...continual import SubspaceMap
-from ..running.learners import learner_of
-from ..running.runs import FIRST_VALIDATION_SEED, Run
+from ..runs import FIRST_VALIDATION_SEED, Run, learner_of
 from ..settings import Settings
 from . import somlp
 

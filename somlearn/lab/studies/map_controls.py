@@ -24,7 +24,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...continual.learners.kmeans_gate import KMeansGate
-from ..running.runs import Run
+from ..runs import Run
 from ..settings import Settings
 from . import soc, somlp
 

@@ -7,6 +7,7 @@ __all__ = [
     "EXPERIMENTS",
     "GUIDES",
     "POPULATIONS",
+    "READINGS",
     "TOLERANCE",
     "all_claims",
     "at_scale",
@@ -15,6 +16,7 @@ __all__ = [
     "maze_claims",
     "near",
     "population_claims",
+    "readings_runs",
     "runs",
     "scale_note",
     "summary",
@@ -30,10 +32,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ...soc import Maze
-from ...soc.engine.maze_text import fewest_moves
-from ..claims import Basis, Claim, estimate, spread, verdict, with_spread
-from ..running.mazes import MazeTrials
-from ..running.runs import Run
+from ...soc.engine.mazes import fewest_moves
+from ..agents import MazeTrials
+from ..report import Basis, Claim, estimate, spread, verdict, with_spread
+from ..runs import FIRST_VALIDATION_SEED, Run
 from ..settings import Settings
 
 # %% ../../../nbs/lab/studies/soc.ipynb #aa8cdaa2
@@ -214,3 +216,30 @@ def all_claims(runs: pd.DataFrame) -> list[Claim]:
         maze = getattr(Maze, EXPERIMENTS[name][0])()
         claims += maze_claims(runs[runs.experiment == name], maze)
     return claims + population_claims(runs) + variant_claims(runs)
+
+
+# %% ../../../nbs/lab/studies/soc.ipynb #d823e4be
+# Each reading's changes to the agent, and to the maze.
+READINGS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    "ours": ({}, {}),
+    "exploring and exploiting alternate by trial": ({"alternation": "trial"}, {}),
+    "a copy keeps its fitness": ({"copy_keeps_fitness": True}, {}),
+    "experience never restarts, as written": ({"restart_experience": False}, {}),
+    "the map's rate does not decay": ({"map_decay": 1}, {}),
+    "the target comes from the whole population": ({"target_source": "population"}, {}),
+    "genes are not clipped": ({"clip_genes": False}, {}),
+    "a new cell inherits only from adjacent ones": ({"inheritance_radius": 1}, {}),
+    "a move is at most 1 long": ({}, {"step_limit": "euclidean"}),
+    "a wall stops any move across it": ({}, {"collision": "segment"}),
+}
+
+
+def readings_runs(settings: Settings) -> list[Run]:
+    """One-Wall under each reading."""
+    found = []
+    for name, (changes, rules) in READINGS.items():
+        values = settings.methods["soc"] | changes
+        problem = MazeTrials("one_wall", rules, settings.profile.soc_trials)
+        for i in range(settings.profile.soc_reading_seeds):
+            found.append(Run("SOC", values, problem, FIRST_VALIDATION_SEED + i, {"reading": name}))
+    return found

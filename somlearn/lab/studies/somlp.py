@@ -4,16 +4,25 @@
 
 # %% auto #0
 __all__ = [
+    "ALTERNATIVES",
+    "DEEP",
+    "EQUATIONS",
     "FITTED",
     "FORGETS",
     "LEVEL",
     "METHODS",
+    "NARROW",
     "OTHER_METHODS",
     "PAPER_SIZE",
     "POINTS",
+    "PRINTED",
     "PUBLISHED",
+    "RATES",
     "SECOND_RATES",
+    "SHORT",
     "STREAMS",
+    "STRONG",
+    "Readings",
     "all_claims",
     "at_paper_size",
     "at_scale",
@@ -29,6 +38,8 @@ __all__ = [
     "method_runs",
     "near_claim",
     "order_claim",
+    "reading_runs",
+    "readings_runs",
     "reported",
     "runs",
     "scale_note",
@@ -45,11 +56,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..claims import Basis, Claim, Estimate, estimate, spread, verdict
-from ..running.learners import learner_of
-from ..running.runs import FIRST_VALIDATION_SEED, Run
-from ..running.streams import StreamProblem
+from ..report import Basis, Claim, Estimate, estimate, spread, verdict
+from ..runs import FIRST_VALIDATION_SEED, Run, learner_of
 from ..settings import DATA, Settings
+from ..streams import StreamProblem
 
 # %% ../../../nbs/lab/studies/somlp.ipynb #ced4ca89
 STREAMS = ("permuted", "rotated")
@@ -443,3 +453,115 @@ def all_claims(results: pd.DataFrame) -> list[Claim]:
     table1, sweep = (results[results.part.isin(x)] for x in (["table1"], ["table1", "memory"]))
     claims = cell_claims(table1) + table_claims(table1) + memory_claims(sweep)
     return claims + mask_claims(table1) + learning_claims(table1)
+
+
+# %% ../../../nbs/lab/studies/somlp.ipynb #3f11f598
+Readings = dict[str, dict[str, Any]]  # by name, what each changes
+
+PRINTED: Readings = {
+    "neighbourhood as printed": {"neighbourhood": "printed"},
+    "decay compounds, as printed": {"compound_decay": True},
+    "mask not scaled, as printed": {"mask_scaling": "none", "mask_cutoff": 0},
+    "no cut-off, as printed": {"mask_cutoff": 0},
+    "training mask per sample, as stated": {"training_mask": "sample"},
+}
+EQUATIONS: Readings = {
+    "ours": {},
+    "all as printed": {key: value for each in PRINTED.values() for key, value in each.items()},
+    **PRINTED,
+    "neighbourhood with only its sign restored": {"neighbourhood": "exponential"},
+    "mean loss": {"loss": "mean"},
+    "prototypes start at N(0, 1)": {"prototype_scale": 1},
+    "schedule over pretraining alone": {"schedule_samples": "pretraining"},
+}
+
+# %% ../../../nbs/lab/studies/somlp.ipynb #7297513a
+NARROW: Readings = {"one layer of 100": {"hidden": 100}}
+DEEP: Readings = {"two layers of 100": {"hidden": (100, 100)}}
+STRONG: Readings = {"one layer of 100, strength 100": {"hidden": 100, "strength": 100}}
+SHORT: Readings = {"1,000 samples a task, as in GEM's own paper": {"samples": 1000}}
+ALTERNATIVES: dict[tuple[str, str], Readings] = {
+    ("MLP", "permuted"): {
+        "ours": {},
+        **NARROW,
+        "two layers of 100": {"hidden": (100, 100), "learning_rate": 0.03},
+        "two layers of 100, rate 0.1": {"hidden": (100, 100), "learning_rate": 0.1},
+    },
+    ("MLP", "rotated"): {
+        "ours": {},
+        "rate 0.03": {"learning_rate": 0.03},
+        "rate 0.03, shuffled angles": {"learning_rate": 0.03, "order": "shuffled"},
+        "two layers of 100, rate 0.1": {"hidden": (100, 100), "learning_rate": 0.1},
+    },
+    ("EWC-Low Mem", "permuted"): NARROW | STRONG | DEEP,
+    ("EWC-Low Mem", "rotated"): {
+        "ours": {},
+        "the per-sample Fisher": {"fisher": "per_sample"},
+        "the rate of the permutations": {"learning_rate": 0.1},
+        **{f"strength {each}": {"strength": each} for each in (30, 100, 1000)},
+        "shuffled angles": {"order": "shuffled"},
+        **SHORT,
+        **NARROW,
+        **STRONG,
+        "one layer of 100, strength 1000": {"hidden": 100, "strength": 1000},
+        **DEEP,
+        "two layers of 100, strength 1000": {"hidden": (100, 100), "strength": 1000},
+    },
+    ("GEM-Low Mem", "permuted"): {
+        "ours": {},
+        "256 slots, as the paper's text says": {"memory": 256},
+        "no memory strength": {"strength": 0},
+        "a tenth of the learning rate": {"learning_rate": 0.01},
+        **SHORT,
+        **NARROW,
+        **DEEP,
+    },
+    ("GEM-Low Mem", "rotated"): NARROW | DEEP,
+    ("SOMLP_m", "rotated"): {
+        "ours": {},
+        "α = 1, which cannot overshoot": {"map_rate": 1},
+        "τ = 15, so that the map settles early": {"decay": 15},
+        "ε = 0.25, a narrower mask": {"mask_width": 0.25},
+        "ε = 1, a wider mask": {"mask_width": 1},
+        "no cut-off": {"mask_cutoff": 0},
+        "a quarter of the learning rate": {"learning_rate": 0.005},
+        "shuffled angles": {"order": "shuffled"},
+    },
+}
+
+
+def reading_runs(
+    settings: Settings, method: str, stream: str, readings: Readings, part: str
+) -> list[Run]:
+    """`method` on a validation stream, under each of `readings`."""
+    found, profile = [], settings.profile
+    for reading, each in readings.items():
+        changes, longest = dict(each), profile.reading_samples_per_task
+        samples = min(changes.pop("samples", longest), longest)
+        problem = stream_problem(settings, stream, samples, validation=True)
+        problem = replace(problem, order=changes.pop("order", None))
+        found += method_runs(
+            settings, method, problem, profile.reading_seeds, changes, part=part, reading=reading
+        )
+    return found
+
+
+# %% ../../../nbs/lab/studies/somlp.ipynb #2ee7be8d
+RATES = {
+    "MLP": (1e-5, 1.5e-5, 3e-5, 1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0),
+    "random masks": (0.001, 0.003, 0.01, 0.03, 0.1),
+}
+
+
+def readings_runs(settings: Settings) -> list[Run]:
+    """The readings and the learning rates, and the reported runs that they are set beside."""
+    found = reported(settings, [*METHODS, "random masks"], "table1")
+    for (method, stream), readings in ALTERNATIVES.items():
+        found += reading_runs(settings, method, stream, readings, "alternatives")
+    for stream in STREAMS:
+        found += reading_runs(settings, "SOMLP_m", stream, EQUATIONS, "equations")
+        problem = stream_problem(settings, stream, validation=True)
+        for method, rates in RATES.items():
+            for changes in ({"learning_rate": rate} for rate in rates):
+                found += method_runs(settings, method, problem, 1, changes, part="rates", **changes)
+    return found

@@ -23,8 +23,7 @@ import numpy as np
 from ...base.kernels import jitable
 from ...base.types import Doubles
 from ..adaptive_soc import Parameters
-from .settings import Settings
-from .state import MICRO, State
+from .state import MICRO, Settings, State
 
 # %% ../../../nbs/soc/engine/adaptive.ipynb #f61e796d
 ADAPTIVE: dict[str, Any] = Parameters()._asdict() | {

@@ -18,17 +18,16 @@ from sklearn.exceptions import NotFittedError
 from tqdm.auto import tqdm
 
 from ...base.checks import check_choice, check_number
-from ...base.model import Model
+from ...base.saving import Model
 from ...base.types import Doubles
 from .adaptive import ADAPTIVE, RECENT, times_stuck
 from .env_loop import Online, learn_in_env
 from .maze_loop import bare_maze, learn_in_maze
 from .replay import Replay, empty_memory
 from .rules import best_genes, nearest_cells, nearest_rules, rule_table
-from .settings import Settings
 from .simplify import simplify
 from .spaces import Env, Spaces
-from .state import COLUMNS, EMPTY, initial_state
+from .state import COLUMNS, EMPTY, Settings, initial_state
 
 # %% ../../../nbs/soc/engine/agent.ipynb #9b6f8445
 MAX_SLOTS = 2_000_000

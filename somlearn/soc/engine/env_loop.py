@@ -33,11 +33,10 @@ import numpy as np
 from ...base.types import Doubles
 from . import kernels
 from .interrupts import deferred_interrupt, specialized
-from .maze_env import Maze, as_vector
+from .mazes import Maze, as_vector
 from .replay import Replay
-from .settings import Settings
 from .spaces import Env
-from .state import MACRO, TRIALS, Learnt, pack, unpack
+from .state import MACRO, TRIALS, Learnt, Settings, pack, unpack
 
 
 # %% ../../../nbs/soc/engine/env_loop.ipynb #55d5a4a3

@@ -31,9 +31,8 @@ import numpy as np
 from ...base.kernels import jitable, strict_kernel
 from ...base.types import Doubles
 from .adaptive import fitness_rate, grow_map, n_cells_in_use, ranked_fitness
-from .maze_moves import Layout, move, place_at_random, sense
-from .settings import Settings
-from .state import EMPTY, MACRO, MICRO, STEPS, TRIALS, State
+from .mazes import Layout, move, place_at_random, sense
+from .state import EMPTY, MACRO, MICRO, STEPS, TRIALS, Settings, State
 
 
 # %% ../../../nbs/soc/engine/kernels.ipynb #f6cd35c7

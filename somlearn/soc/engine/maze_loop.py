@@ -23,9 +23,8 @@ import numpy as np
 
 from . import kernels
 from .interrupts import deferred_interrupt, specialized
-from .maze_env import Maze
-from .settings import Settings
-from .state import COLUMNS, Learnt, pack, unpack
+from .mazes import Maze
+from .state import COLUMNS, Learnt, Settings, pack, unpack
 
 # %% ../../../nbs/soc/engine/maze_loop.ipynb #84af5e4d
 BATCH_SECONDS = 0.1

@@ -16,8 +16,8 @@ from ...som.lattice import Lattice
 from ...som.rule import best_node, update
 from .. import soc
 from .kernels import HUGE
-from .maze_env import Maze
-from .settings import Settings
+from .mazes import Maze
+from .state import Settings
 
 
 # %% ../../../nbs/soc/engine/plain_options.ipynb #315a949e

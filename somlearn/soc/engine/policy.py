@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ...base.checks import check_number, generator
 from ...base.types import Doubles
-from .maze_env import Maze
+from .mazes import Maze
 from .rules import best_genes, nearest_cells
 from .spaces import Env
 

@@ -18,9 +18,8 @@ from . import replay_kernels as compiled
 from .adaptive import n_cells_in_use
 from .interrupts import specialized
 from .kernels import fill_slot, pick
-from .settings import Settings
 from .spaces import Spaces
-from .state import MACRO, MICRO, STEPS, TRIALS, Learnt, pack, unpack
+from .state import MACRO, MICRO, STEPS, TRIALS, Learnt, Settings, pack, unpack
 
 
 # %% ../../../nbs/soc/engine/replay.ipynb #856a2dd3

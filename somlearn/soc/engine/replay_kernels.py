@@ -13,8 +13,7 @@ from ...base.kernels import jitable, kernel, strict_kernel
 from ...base.types import Doubles, Indices
 from ..adaptive_soc import ALIKE, LEAST_LIKENESS, SMOOTHING
 from .kernels import evolve
-from .settings import Settings
-from .state import State
+from .state import Settings, State
 
 # %% ../../../nbs/soc/engine/replay_kernels.ipynb #8badfef4
 Nodes = NDArray[np.uint32]  # unsigned, so that Numba does not test each index for its sign

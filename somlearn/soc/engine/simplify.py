@@ -19,9 +19,8 @@ from .env_loop import start_trial
 from .policy import play_from
 from .replay import empty_memory
 from .rules import cells_in_use, fittest_slots, nearest_rules
-from .settings import Settings
 from .spaces import Env
-from .state import initial_state
+from .state import Settings, initial_state
 
 # %% ../../../nbs/soc/engine/simplify.ipynb #d6e3de3f
 N_OBSERVATIONS, N_CANDIDATES = 3000, 1024

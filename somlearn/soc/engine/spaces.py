@@ -14,7 +14,7 @@ from gymnasium.spaces import Box, Discrete
 from numpy.typing import NDArray
 
 from ...base.types import Doubles
-from .maze_env import Maze, as_vector
+from .mazes import Maze, as_vector
 
 # %% ../../../nbs/soc/engine/spaces.ipynb #3db656b0
 Env = gymnasium.Env[Any, Any]

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...base.inputs import batches
+from ...base.checks import batches
 from ...base.kernels import kernel
 from ...base.threads import map_in_order, one_blas_thread, thread_count
 from ...base.types import Doubles, Indices

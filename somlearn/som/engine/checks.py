@@ -22,8 +22,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import validate_data
 
-from ...base.checks import check_choice, check_number
-from ...base.inputs import numeric
+from ...base.checks import check_choice, check_number, numeric
 from ...base.types import Doubles
 from ..rule import gaussian
 from .distributed import in_row_chunks, is_dask

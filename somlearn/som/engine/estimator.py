@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
-from ...base.model import all_or_nothing
+from ...base.saving import all_or_nothing
 from ...base.types import Doubles, Indices
 from .checks import check_settings, check_weights
 from .distributed import is_dask, lazy_nodes

@@ -27,7 +27,7 @@ from somlearn.som.engine.checks import (
 )
 
 from ...base.checks import check_memory, generator
-from ...base.model import Model
+from ...base.saving import Model
 from ...base.threads import one_blas_thread
 from ...base.types import Doubles
 from ..lattice import Lattice

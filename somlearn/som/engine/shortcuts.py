@@ -21,8 +21,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from ...base.kernels import kernel
-from ...base.registers import WIDTH, filled, least, load, multiply_add, store, where_less
+from somlearn.base.kernels import (
+    WIDTH,
+    filled,
+    kernel,
+    least,
+    load,
+    multiply_add,
+    store,
+    where_less,
+)
+
 from ...base.types import Doubles, Indices, Singles
 from .search import Frame, Search, distance, load_rows, rounding
 

@@ -19,6 +19,14 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_array, check_consistent_length
 
+from somlearn.base.checks import (
+    Classifier,
+    check_labels,
+    check_memory,
+    check_number,
+    check_present,
+    numeric,
+)
 from somlearn.som.engine.checks import (
     check_init_columns,
     check_sample_weight,
@@ -28,9 +36,7 @@ from somlearn.som.engine.checks import (
     warn_if_reordered,
 )
 
-from ...base.checks import check_memory, check_number
-from ...base.inputs import Classifier, check_labels, check_present, numeric
-from ...base.model import all_or_nothing
+from ...base.saving import all_or_nothing
 from ...base.types import Doubles, Indices
 from .estimator import SOM
 from .geometry import checked_lattice

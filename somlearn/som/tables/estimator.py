@@ -17,7 +17,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ...base.checks import check_choice, check_number, generator
-from ...base.model import Model, all_or_nothing, describe, rebuild
+from ...base.saving import Model, all_or_nothing, describe, rebuild
 from ...base.types import Doubles, Indices, Singles
 from ..engine.distributed import is_dask
 from ..engine.geometry import checked_lattice

@@ -1,1 +1,0 @@
-"""The real data sets on which `SubspaceMap` meets its rivals."""

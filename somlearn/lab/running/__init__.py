@@ -1,1 +1,0 @@
-"""Runs, their records, and the running of notebooks. Internal."""
