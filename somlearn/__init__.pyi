@@ -9,6 +9,7 @@ from .continual import SOMLP as SOMLP
 from .continual import ExperienceReplay as ExperienceReplay
 from .continual import SubspaceMap as SubspaceMap
 from .soc import SOC as SOC
+from .soc import AdaptiveSOC as AdaptiveSOC
 from .soc import Maze as Maze
 from .som import SOM as SOM
 from .som import SOMClassifier as SOMClassifier

@@ -4,13 +4,15 @@
 
 # %% auto #0
 __all__ = [
-    "FORMAT",
     "Model",
     "all_or_nothing",
+    "check_settings",
     "describe",
     "load",
     "read_state",
     "rebuild",
+    "restore_state",
+    "state_of",
     "write_state",
 ]
 
@@ -34,11 +36,10 @@ from sklearn.base import BaseEstimator
 
 from .checks import Limits, check_limits
 from .files import write_atomically
+from .migrations import FORMAT, checksummed_arrays, upgrade_model
+
 
 # %% ../../nbs/base/saving.ipynb #78c4cea2
-FORMAT = 1
-
-
 def _encode(value: Any, arrays: dict[str, Any]) -> Any:
     """`value` as JSON data, with its numeric arrays moved into `arrays`."""
     match value:
@@ -122,8 +123,8 @@ def write_state(path: str | os.PathLike[str], state: dict[str, Any]) -> None:
     write_atomically(path, safetensors.numpy.save(arrays, metadata))
 
 
-def read_state(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Read what `write_state` wrote. A damaged, foreign or newer file raises `ValueError`."""
+def read_state(path: str | os.PathLike[str]) -> tuple[dict[str, Any], int]:
+    """What `write_state` wrote, and its format. A damaged or newer file raises `ValueError`."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"There is no saved model at {path}")
     try:
@@ -138,16 +139,11 @@ def read_state(path: str | os.PathLike[str]) -> dict[str, Any]:
             f"{path} was saved by a newer somlearn (format {version}; this one reads up to "
             f"{FORMAT}). Upgrade somlearn to open it."
         )
-    # Format 1 also has files whose checksum took the class labels in big-endian byte order.
-    swapped = (
-        arrays | {key: each.astype(each.dtype.newbyteorder(">"))}
-        for key, each in arrays.items()
-        if each.ndim == 1
-    )
-    sums = (_checksum(metadata.get("content", ""), each) for each in chain([arrays], swapped))
+    forms = chain([arrays], checksummed_arrays(arrays) if version < FORMAT else [])
+    sums = (_checksum(metadata.get("content", ""), each) for each in forms)
     if metadata.get("sha256", "") not in sums:
         raise ValueError(f"{path} is damaged: its content does not match its checksum")
-    return dict(_decode(json.loads(metadata["content"]), arrays))
+    return dict(_decode(json.loads(metadata["content"]), arrays)), version
 
 
 # %% ../../nbs/base/saving.ipynb #79c790fa
@@ -187,6 +183,21 @@ class Model(BaseEstimator):
     def _restore(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
             setattr(self, name, value)
+
+
+def state_of(model: Model) -> dict[str, Any]:
+    """All that `model` has learnt, in a form that `write_state` takes."""
+    return model._state()
+
+
+def restore_state(model: Model, state: dict[str, Any]) -> None:
+    """Give `model` the `state` that `state_of` took from one with the same settings."""
+    model._restore(state)
+
+
+def check_settings(model: Model) -> None:
+    """Raise a `ValueError` that names a bad setting of `model`, if it has one."""
+    model._check_settings()
 
 
 def _requests(model: Model) -> dict[str, Any]:
@@ -232,4 +243,5 @@ def rebuild(description: dict[str, Any]) -> Any:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a model that `model.save(path)` wrote. It goes on learning as if never stopped."""
-    return rebuild(read_state(path))
+    model, version = read_state(path)
+    return rebuild(model if version == FORMAT else upgrade_model(model))

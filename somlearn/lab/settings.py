@@ -9,12 +9,11 @@ __all__ = [
     "LONGEST_VALUE",
     "PROFILES",
     "RESERVED",
-    "RETIRED_SECTIONS",
-    "RETIRED_SIZES",
+    "Lengths",
     "Pin",
     "Profile",
-    "Sections",
     "Settings",
+    "listed",
     "read_sections",
     "read_settings",
 ]
@@ -31,9 +30,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..base.checks import check_choice, check_number, suggestion
+from ..base.checks import Whole, check_choice, suggestion
 from ..base.files import shipped
-from ..base.records import log
+from ..base.migrations import Sections, upgrade_settings
+from ..base.saving import check_settings
 from .runs import FIRST_VALIDATION_SEED, LEARNERS, learner_of
 
 
@@ -52,6 +52,12 @@ DATA = {
 
 # %% ../../nbs/lab/settings.ipynb #9a7547f4
 PROFILES = ("smoke", "quick", "paper")
+Lengths = int | tuple[int, ...]
+
+
+def listed(lengths: Lengths) -> tuple[Any, ...]:
+    """One length or several, as a tuple."""
+    return lengths if isinstance(lengths, tuple) and lengths else (lengths,)
 
 
 @dataclass(frozen=True)
@@ -71,10 +77,9 @@ class Profile:
     gem_high_seeds: int
     ewc_samples_per_task: int
     gem_low_samples_per_task: int
-    gem_middle_samples_per_task: int
-    gem_middle_permuted_samples_per_task: int
-    gem_high_samples_per_task: int | tuple[int, ...]
-    gem_trend_samples_per_task: int | tuple[int, ...]
+    gem_1280_samples_per_task: Lengths
+    gem_high_samples_per_task: Lengths
+    gem_trend_samples_per_task: Lengths
     sweep_samples_per_task: int
     sweep_seeds: int
     reading_samples_per_task: int
@@ -93,40 +98,23 @@ class Profile:
     random_mazes: int
     control_percent: int
 
-    def _check_settings(self) -> None:
+    def check(self) -> None:
+        """Raise a `ValueError` that names a size outside its limits, if there is one."""
         check_choice("data", self.data, DATA)
-        n_images = DATA[self.data].n_images
-        most = {
-            "seeds": FIRST_VALIDATION_SEED,
-            "n_tasks": 256,
-            "_samples_per_task": 10**7,  # these only shorten a task
-            "samples_per_task": n_images,
-            "map_side": 500,
-            "random_mazes": FIRST_VALIDATION_SEED,
+        limits = {
+            "n_tasks": Whole(3, 256),
+            "samples_per_task": Whole(1, DATA[self.data].n_images),
+            "map_side": Whole(2, 500),
+            "paper_size_seeds": Whole(0, FIRST_VALIDATION_SEED),
+            "soc_trials": Whole(200, 10**7),
+            "random_mazes": Whole(1, FIRST_VALIDATION_SEED),
         }
-        listed = {
-            "gem_high_samples_per_task": self.gem_high_lengths,
-            "gem_trend_samples_per_task": self.gem_trend_lengths,
-        }
-        for name in (each.name for each in fields(self)[1:]):
-            high = next((limit for end, limit in most.items() if name.endswith(end)), 10**7)
-            low = {"soc_trials": 200, "n_tasks": 3, "map_side": 2, "paper_size_seeds": 0}.get(
-                name, 1
-            )
-            for value in listed.get(name, [getattr(self, name)]):
-                check_number(name, value, low, high, integer=True)
-
-    @property
-    def gem_high_lengths(self) -> tuple[Any, ...]:
-        """`gem_high_samples_per_task` on permutations and on rotations."""
-        lengths = self.gem_high_samples_per_task
-        return lengths if isinstance(lengths, tuple) and len(lengths) == 2 else (lengths, lengths)
-
-    @property
-    def gem_trend_lengths(self) -> tuple[Any, ...]:
-        """`gem_trend_samples_per_task` as a tuple, whether it lists one length or several."""
-        lengths = self.gem_trend_samples_per_task
-        return lengths if isinstance(lengths, tuple) and lengths else (lengths,)
+        for each in fields(self)[1:]:
+            name, value = each.name, getattr(self, each.name)
+            usual = Whole(1, FIRST_VALIDATION_SEED if name.endswith("seeds") else 10**7)
+            may_list = each.type == Lengths and (len(listed(value)) <= 2 or "trend" in name)
+            for number in listed(value) if may_list else [value]:
+                limits.get(name, usual).check(name, number)
 
 
 @dataclass(frozen=True)
@@ -148,7 +136,6 @@ class Settings:
 
 
 # %% ../../nbs/lab/settings.ipynb #4eb9d5c2
-Sections = dict[str, dict[str, str]]
 AMBIGUOUS = re.compile(r"(?<![\w.])[1-9]\d{0,2}[.,]\d{3}(?![\w.])")
 LONGEST_VALUE = 200
 
@@ -202,39 +189,34 @@ def read_sections(path: Path) -> Sections:
 # %% ../../nbs/lab/settings.ipynb #69ba3b1a
 # What the profile, the experiment or the command line decides.
 RESERVED = {"hidden", "memory", "n_tasks", "schedule_samples", "device", "random_state"}
-# Earlier releases read these. A file may still have them, and they have no effect.
-RETIRED_SECTIONS = ("soc.mountain_car", "soc.pendulum")
-RETIRED_SIZES = ("pendulum_seeds", "as_written_seeds")
 
 
 def _checked(name: str, texts: dict[str, str]) -> dict[str, Any]:
     """The values of the section `name`, if its profile or its learner accepts them."""
-    kind: Any = Profile
+    learner = None if name.startswith("profile.") else LEARNERS[learner_of(name)].kind
     known = [each.name for each in fields(Profile)]
-    if not name.startswith("profile."):
-        kind = LEARNERS[learner_of(name)].kind
+    if learner:
         reserved = RESERVED if name.startswith("soc") else RESERVED | {"shape", "share"}
-        known = sorted(kind().get_params().keys() - reserved)
+        known = sorted(learner().get_params().keys() - reserved)
     for key in texts:
         if key not in known:
             raise ValueError(f"There is no setting {key!r}. {suggestion(key, known)}")
     values = {key: _value(text) for key, text in texts.items()}
-    for key in "gem_high_samples_per_task", "gem_trend_samples_per_task":
-        if isinstance(values.get(key), tuple) and AMBIGUOUS.search(texts[key]):
-            message = f"{key} = {texts[key]} is ambiguous. Put commas between numbers only"
-            if key == "gem_high_samples_per_task":
-                raise ValueError(f"{message}, with a space after each")
-            # Earlier releases took this for a list, and a file that they read must still open.
-            log.warning("%s. It is read as %s.", message, values[key])
+    doubtful = [key for key, text in texts.items() if AMBIGUOUS.search(text)]
     try:
-        kind(**values)._check_settings()
+        if learner:
+            check_settings(learner(**values))
+            return values
+        Profile(**values).check()  # Its numbers are whole, but "5,120" would pass for two.
     except ValueError as error:
-        for key, text in texts.items():
-            if re.search(rf"\b{key}\b.* whole", str(error)) and AMBIGUOUS.search(text):
-                raise ValueError(
-                    f"{key} = {text} is ambiguous. Write whole numbers with no point or comma"
-                ) from None
-        raise
+        doubtful = [key for key in doubtful if re.search(rf"\b{key}\b.* whole", str(error))]
+        if not doubtful:
+            raise
+    if doubtful:
+        raise ValueError(
+            f"{doubtful[0]} = {texts[doubtful[0]]} is ambiguous. Write whole numbers with no point "
+            "or comma, and put a space after a comma that parts two numbers"
+        )
     return values
 
 
@@ -261,23 +243,18 @@ def read_settings(
     for name in PROFILES:
         sections[f"profile.{name}"] = sections["profile.paper"] | sections[f"profile.{name}"]
     checked = {name: _checked(name, texts) for name, texts in sections.items()}
-    layers = {str(path): read_sections(Path(path).expanduser())} if path else {}
-    layers |= {} if overrides is None else {"overrides": _sections_of(overrides)}
+    layers = {}
+    if path:
+        layers[str(path)] = upgrade_settings(read_sections(Path(path).expanduser()), str(path))
+    if overrides is not None:
+        layers["overrides"] = _sections_of(overrides)
     for source, layer in layers.items():
         for name, values in layer.items():
-            retired = [f"[{name}]"] if name in RETIRED_SECTIONS else []
-            retired += [
-                key for key in RETIRED_SIZES if name.startswith("profile.") and key in values
-            ]
-            for each in retired:
-                log.warning("%s: %s is no longer used. SOC has no settings by task.", source, each)
-            if name in RETIRED_SECTIONS:
-                sections[name] = {}
             if name not in sections:
                 raise ValueError(
                     f"{source}: there is no section [{name}]. {suggestion(name, sections)}"
                 )
-            sections[name] |= {key: text for key, text in values.items() if key not in retired}
+            sections[name] |= values
             try:
                 checked[name] = _checked(name, sections[name])
             except ValueError as error:

@@ -6,7 +6,6 @@
 __all__ = ["FAINTEST_GATE", "StreamProblem", "StreamTraining"]
 
 # %% ../../nbs/lab/streams.ipynb #d121c503
-import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
@@ -20,7 +19,7 @@ from ..continual.data.result import Result, with_nan, without_nan
 from ..continual.learners.base import choose_device
 from ..som.lattice import Lattice
 from ..som.quality import u_matrix
-from .runs import LEARNERS, Problem, Run, Training
+from .runs import Problem, Run, Training
 from .settings import DATA
 
 
@@ -55,18 +54,6 @@ class StreamProblem(Problem):
         per_unit = {"EWC": 4e-8, "GEM": 4e-8 + 5e-10 * run.settings.get("memory", 0)}
         n_samples, n_units = self.n_tasks * self.samples_per_task, _n_units(run) or 1000
         return float(n_samples * (n_units + 400) * per_unit.get(run.learner, 2e-8))
-
-    def revision(self, run: Run) -> int:
-        """2 if revision 1 may have tested `run` only after the next task had begun."""
-        told_of_tasks = getattr(LEARNERS[run.learner].kind, "needs_task", False)
-        if told_of_tasks or self.order == "joint" or not self.data:  # every record names its data
-            return 1
-        divisor = self.samples_per_task  # of the end of every task
-        if self.stream == "split" and self.data != DATA["sample"].sha256:
-            divisor = 1  # only the sample has classes of equal size
-        if self.order == "returning":  # a task is cut at thirtieths of its length
-            divisor = 1 if divisor % 30 else divisor // 30
-        return 2 if math.gcd(2000, divisor) % run.settings.get("batch_size", 10) else 1
 
     def tasks(self, images: Dataset, seed: int) -> Stream:
         """The stream that `seed` draws from `images`, which repeat if a task needs more."""

@@ -1,3 +1,4 @@
+from .engine.adaptive import AdaptiveSOC as AdaptiveSOC
 from .engine.agent import SOC as SOC
 from .engine.mazes import Maze as Maze
 from .plotting.agents import animate_learning as animate_learning

@@ -50,7 +50,7 @@ def somlp_runs():
 
 def shortest_way(maze):
     """The distance from each square to the goal, and an action there that shortens it."""
-    moves = fewest_moves(maze._layout.squares)[::-1]
+    moves = fewest_moves(maze.plan.squares)[::-1]
     around = np.lib.stride_tricks.sliding_window_view(
         np.pad(moves, 1, constant_values=np.inf), (3, 3)
     )

@@ -18,7 +18,6 @@ from somlearn.lab.agents import MazeTrials, PolicyTest
 from somlearn.lab.peers import avalanche
 from somlearn.lab.runs import Run
 from somlearn.lab.streams import StreamProblem
-from somlearn.soc.engine.adaptive import ADAPTIVE, WITHOUT_MEMORY
 
 REFERENCES = Path(__file__).with_name("references.json")
 stream = partial(StreamProblem, n_tasks=3, samples_per_task=200, split="test", test_samples=10)
@@ -36,8 +35,7 @@ RUNS = [
     Run("SubspaceMap", {"node_size": 10}, stream("rotated", order="fading"), 0),
     Run("QLearning", {}, PolicyTest([10_000], maze="one_wall"), 0),
     Run("TileSarsa", {}, PolicyTest([20_000], env="MountainCar-v0", test_every=20), 0),
-    Run("SOC", ADAPTIVE, PolicyTest([3000], env="Pendulum-v1", test_every=20), 0),
-    Run("SOC", WITHOUT_MEMORY, PolicyTest([100_000], maze="random", maze_seed=100), 0),
+    Run("AdaptiveSOC", {}, PolicyTest([3000], env="Pendulum-v1", test_every=20), 0),
     Run("SOC", {}, MazeTrials("one_wall", {}, n_trials=200), 0),
     Run("GridSOC", {"initial_weights": (0, 10), "map_rate": 0}, MazeTrials("one_wall", {}, 200), 0),
 ]

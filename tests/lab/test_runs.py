@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from distributed import Client
 
 from somlearn.base import jobs as scheduler
 from somlearn.base.jobs import work_on
+from somlearn.base.migrations import upgrade_record
 from somlearn.base.records import Records
 from somlearn.lab import reproduction
 from somlearn.lab.agents import MazeTrials
@@ -138,10 +140,10 @@ def test_a_damaged_checkpoint_starts_its_run_again(lab, unbroken, caplog):
 
 
 def test_a_newer_record_is_refused_and_kept(lab):
-    lab.records.write(RUNS[0], {"format": 2})
+    lab.records.write(RUNS[0], {"format": 3})
     with pytest.raises(ValueError, match="newer somlearn"):
         lab.gather(RUNS[:1])
-    assert json.loads(lab.records.path(RUNS[0]).read_text())["format"] == 2
+    assert json.loads(lab.records.path(RUNS[0]).read_text())["format"] == 3
 
 
 def test_recompute_keeps_the_old_records_until_done_and_resumes(lab, unbroken, monkeypatch):
@@ -239,17 +241,31 @@ def test_with_a_scheduler_the_worker_chooses_the_device(tmp_path, monkeypatch, d
     assert sent[0].start().model.device == "cuda"
 
 
+def serves(run, **marks):
+    """Whether a record of format 1 of `run`, with `marks` in its configuration, is found for it."""
+    old = {"format": 1, "run": run.configuration | marks, "results": {}}
+    return upgrade_record(old)["run"] == run.configuration
+
+
+def test_an_old_record_is_found_under_its_old_name_and_left_as_it_is(tmp_path):
+    (old,) = (Path(__file__).parents[1] / "saved/format1_agents").glob("soc-*.json")
+    shutil.copy(old, tmp_path)
+    lab = Reproduction("paper", tmp_path)
+    found = [run for run in lab.runs(["beyond_soc"]) if Records(tmp_path).read(run)]
+    assert [run.learner for run in found] == ["AdaptiveSOC"] and found[0].name != old.stem
+    assert (tmp_path / old.name).read_bytes() == old.read_bytes()
+
+
 @pytest.mark.parametrize("order", [None, "shuffled", "fading", "returning"])
 @pytest.mark.parametrize("stream", ["permuted", "split"])
-def test_the_runs_that_were_tested_late_have_a_new_name(digits, stream, order):
+def test_an_old_record_that_was_tested_late_serves_no_run(digits, stream, order):
     for samples, batch_size in (300, 10), (600, 100), (250, 100), (205, 10), (700, 7):
         problem = replace(PROBLEM, stream=stream, samples_per_task=samples, order=order)
         ends = problem.tasks(digits, seed=0).ends
         old_chunk = math.ceil(math.gcd(2000, *ends) / batch_size) * batch_size
         was_late = math.gcd(2000, *ends) != old_chunk
         mlp, ewc = (Run(name, {"batch_size": batch_size}, problem, 0) for name in ("MLP", "EWC"))
-        assert ("problem_revision" in mlp.configuration) == was_late
-        assert "problem_revision" not in ewc.configuration
+        assert serves(mlp) == (not was_late) and serves(mlp, problem_revision=2) and serves(ewc)
 
 
 def test_a_row_has_the_accuracy_just_after_each_of_shuffled_tasks(digits):

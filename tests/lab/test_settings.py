@@ -176,7 +176,7 @@ def test_the_quick_profile_gives_the_mlp_and_somlp_m_the_papers_width_and_steps(
     assert {cell[0] for cell in paper if quick[cell] == paper[cell]} == {"MLP", "SOMLP_m"}
 
 
-def test_gem_with_1280_slots_may_have_longer_tasks_on_permutations(file):
+def test_the_old_lengths_of_gem_with_1280_slots_mean_what_they_did(file):
     file.write_text("[profile.quick]\ngem_middle_permuted_samples_per_task = 500\n")
     runs = reported(read_settings("quick", file), ["GEM-1280"], "memory")
     lengths = {run.problem.stream: run.problem.samples_per_task for run in runs}
@@ -193,7 +193,7 @@ def test_gem_with_5120_slots_has_one_length_or_one_for_each_stream(file, text, e
 
 def test_a_list_that_may_be_one_number_opens_with_a_warning(file, caplog):
     file.write_text("[profile.quick]\ngem_trend_samples_per_task = 300,600\n")
-    assert read_settings("quick", file).profile.gem_trend_lengths == (300, 600)
+    assert read_settings("quick", file).profile.gem_trend_samples_per_task == (300, 600)
     assert "300,600 is ambiguous" in caplog.text
 
 

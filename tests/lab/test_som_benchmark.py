@@ -13,7 +13,7 @@ from somlearn.lab.peers.learner_benchmark import as_text, read_timings, write_ti
 
 def test_a_run_in_its_own_process_is_judged_on_held_out_rows(tmp_path):
     X = benchmark.blobs(1000)
-    run = benchmark.Run("batch", "toy", 5, benchmark.store(tmp_path, "toy", X, 5), epochs=10)
+    run = benchmark.Workload("batch", "toy", 5, benchmark.store(tmp_path, "toy", X, 5), epochs=10)
     row = benchmark.measure(run, tmp_path)
     som = SOM(shape=(5, 5), random_state=0).fit(X[:800])
     assert row["quantization_error"] == pytest.approx(som.quantization_error(X[800:]))
@@ -34,7 +34,7 @@ def made_up(run, folder=None):
 
 def test_a_ratio_compares_the_same_work_and_survives_storing(tmp_path):
     runs = benchmark.plan({"MNIST": 9000, "16 features": 9000}, 2, ["somoclu", "xpysom"])
-    runs.append(benchmark.Run("batch", "MNIST", 40, 123, library="somoclu"))
+    runs.append(benchmark.Workload("batch", "MNIST", 40, 123, library="somoclu"))
     table = benchmark.with_ratios(pd.DataFrame(map(made_up, runs)))
     expected = {"somlearn": 1, "somoclu": 10, "xpysom": 2.5, benchmark.BARE: 0.5}
     assert table.ratio[:-1].tolist() == [expected[run.library] for run in runs[:-1]]

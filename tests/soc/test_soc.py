@@ -9,13 +9,12 @@ import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
+from plain_options import PlainAgent
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from somlearn import SOC, Maze, load
+from somlearn import SOC, AdaptiveSOC, Maze, load
 from somlearn.soc.engine import kernels
-from somlearn.soc.engine.plain_options import PlainAgent
-from somlearn.soc.engine.state import Settings
 from somlearn.soc.soc import Agent, Parameters, run_trial
 
 LEARNT = [
@@ -68,8 +67,6 @@ VARIANTS = [
     {"target_source": "population"},
     {"clip_genes": False},
     {"inheritance_radius": 0},
-    {"cell_size": 1.0},
-    {"average_fitness": True},
 ]
 
 
@@ -77,13 +74,12 @@ VARIANTS = [
     ("settings", "rules"),
     [(each, {}) for each in [{}, *VARIANTS]]
     + [({}, {"step_limit": "euclidean"}), ({}, {"collision": "segment"})]
-    + [({"cell_size": 0.5, "average_fitness": True}, {"noise": 0.3})],  # the map fills
+    + [({}, {"noise": 0.3})],
     ids=str,
 )
-@pytest.mark.filterwarnings("ignore:The map has used all")
 def test_the_compiled_loop_is_the_plain_one_step_for_step(settings, rules):
     maze, agent = Maze(SMALL, max_steps=25, **rules), SOC(**BUSY | settings, random_state=3)
-    plain = PlainAgent(Settings.of(agent), seed=3)
+    plain = PlainAgent(agent, seed=3)
     rows, rewards = [], []
     for _, (reward, ended) in zip(range(800), plain.steps(maze), strict=False):
         assert_matches(agent.learn(maze, n_steps=1), plain)
@@ -246,10 +242,12 @@ def test_unclipped_genes_stay_finite():
     assert np.abs(agent.actions_).max() == 1e100
 
 
-@pytest.mark.parametrize("name", SOC().get_params())
+@pytest.mark.parametrize(
+    ("kind", "name"), [(kind, name) for kind in (SOC, AdaptiveSOC) for name in kind().get_params()]
+)
 @pytest.mark.parametrize("value", ["False", np.nan, (1, 2, 3), -1e13])
-def test_a_bad_setting_is_named(name, value):
-    agent = SOC(**{name: value})
+def test_a_bad_setting_is_named(kind, name, value):
+    agent = kind(**{name: value})
     with pytest.raises(ValueError, match=name):
         agent.learn(Maze("G"), n_steps=1)
     assert vars(agent).keys() == agent.get_params().keys()

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from test_soc import SMALL, assert_same
 
-from somlearn import SOC, Maze, load
+from somlearn import SOC, AdaptiveSOC, Maze, load
 from somlearn.lab.agents import frozen_score, in_other_units
 from somlearn.lab.settings import read_settings
 from somlearn.lab.studies.beyond_soc import runs
@@ -39,7 +39,7 @@ def pendulum():
     [
         (gymnasium.make("CartPole-v1"), {}),
         (gymnasium.make("Pendulum-v1"), {"memory": 150, "shape": (7, 7), "n_neighbours": 3}),
-        (Maze(SMALL, max_steps=25, noise=0.1), {"max_hold": 2, "curiosity": 1, "n_novel": 2}),
+        (Maze(SMALL, max_steps=25, noise=0.1), {"curiosity": 1, "n_novel": 2}),
     ],
     ids=["discrete", "full", "two genes"],
 )
@@ -106,20 +106,15 @@ def test_its_size_stops_growing():
     "changes",
     [
         {"shape": (3, 3)},
-        {"cell_size": 2},
         {"n_best": 3},
         {"experience_per_individual": 5},
         {"fitness_rate": 0.1},
         {"discount": 1},
-        {"initial_fitness": -50},
+        {"n_novel": 2},
         {"differential_weight": (0, 2)},
-        {"alternation": "step"},
-        {"inheritance_radius": 0},
-        {"average_fitness": False},
         {"scale_observations": False},
         {"action_repeat": 3},
         {"memory": 1},
-        {"max_hold": 1},
         {"n_neighbours": 1},
         {"curiosity": 0},
     ],
@@ -132,11 +127,11 @@ def test_every_setting_changes_the_result(pendulum, changes):
     assert np.isfinite(other.fitness_).all() and not other.rules().equals(agent.rules())
 
 
-@pytest.mark.parametrize("memory", [0, 100])
-def test_memory_cannot_be_switched_midway(memory):
-    agent = SOC(memory=memory).learn(Maze(SMALL), n_steps=5).set_params(memory=100 - memory)
-    with pytest.raises(ValueError, match="memory cannot be switched"):
-        agent.learn(Maze(SMALL), n_steps=5)
+@pytest.mark.parametrize(("kind", "name"), [(SOC, "memory"), (SOC.adaptive, "map_rate")])
+def test_a_setting_of_the_other_agent_is_refused(kind, name):
+    assert type(SOC.adaptive()) is AdaptiveSOC
+    with pytest.raises(TypeError, match=name):
+        kind(**{name: 1})
 
 
 @pytest.mark.parametrize("kind", [SOC, SOC.adaptive])
@@ -273,14 +268,18 @@ def test_bad_input_is_named(pendulum, call, message):
         call(SOC(), pendulum[1])
 
 
-@pytest.mark.filterwarnings("ignore:The map has used all")
-@pytest.mark.parametrize("folder", ["online", "memory"])
-def test_a_saved_agent_keeps_its_actions_and_goes_on(folder):
+@pytest.mark.parametrize(("folder", "kind"), [("online", SOC), ("memory", AdaptiveSOC)])
+def test_a_saved_agent_keeps_its_actions_and_goes_on(folder, kind):
     path = SAVED / "format1_agents" / folder / "agent.safetensors"
     expected, agent = json.loads(path.with_name("expected.json").read_text()), load(path)
+    assert type(agent) is kind
     assert np.allclose([agent.act(2 * x - 1) for x in X], expected["actions"])
-    agent = load(path).learn(gymnasium.make("Pendulum-v1"), n_steps=500)
-    assert np.allclose(agent.fitness_.sum(axis=(1, 2)), expected["fitness"])
+    later = load(path).learn(gymnasium.make("Pendulum-v1"), n_steps=500)
+    assert later.n_steps_ == agent.n_steps_ + 500
+    if kind is AdaptiveSOC:  # its rules of learning are still today's
+        assert np.allclose(later.fitness_.sum(axis=(1, 2)), expected["fitness"])
+    else:  # its cells were grown, and must not be dragged along the lattice
+        assert np.array_equal(later.weights_, agent.weights_)
 
 
 def test_settings_by_task_of_an_earlier_release_are_passed_over(tmp_path, caplog):

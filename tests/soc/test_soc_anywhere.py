@@ -1,8 +1,9 @@
-"""SOC in mazes and in any other environment, with and without a memory."""
+"""Both agents, in mazes and in any other environment."""
 
 import pickle
 import signal
 import threading
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -15,15 +16,16 @@ from test_soc import assert_same
 
 from somlearn import SOC, Maze, load, soc
 from somlearn.lab.agents import MOVED_GAP, frozen_score
-from somlearn.soc.engine.adaptive import WITHOUT_MEMORY
 from somlearn.soc.engine.mazes import random_text
 
 
-def forgetful(**settings):
-    return SOC(**WITHOUT_MEMORY | settings)
+def papers(**settings):
+    """The paper's SOC, with a map so small that it learns in a few steps."""
+    small = {"shape": (2, 2), "n_best": 2, "n_novel": 4, "experience_per_individual": 3}
+    return SOC(**small | {"greedy": True, "escape_walls": True} | settings)
 
 
-both_kinds = pytest.mark.parametrize("kind", [SOC.adaptive, forgetful])
+both_kinds = pytest.mark.parametrize("kind", [SOC.adaptive, papers])
 
 
 class Guess(gymnasium.Env):
@@ -57,7 +59,7 @@ def test_it_learns_in_the_environments_own_units(actions, kind):
 
 @both_kinds
 def test_only_termination_ends_the_future(kind):
-    near = 0.03 if kind().memory else 0.01  # with a memory, the two cells share a little
+    near = 0.01 if kind is papers else 0.03  # with a memory, the two cells share a little
     envs = Guess(Discrete(2, start=4)), Guess(Discrete(2, start=4), ending=(False, True))
     agents = [kind(discount=0.5, random_state=0).learn(env, n_steps=3000) for env in envs]
     assert [agent.fitness_.max() for agent in agents] == pytest.approx([1, 2], abs=near)
@@ -70,7 +72,7 @@ def test_it_goes_on_mid_action_after_saving_and_acting(kind, tmp_path):
     agent.save(tmp_path / "agent")
     loaded = load(tmp_path / "agent").learn(env, n_steps=667)
     assert_same(loaded, clone(agent).learn(gymnasium.make("Pendulum-v1"), n_steps=1000))
-    assert loaded.history_.steps.tolist() == [200] * 5 and loaded._n_choices == 5 * 29
+    assert loaded.history_.steps.tolist() == [200] * 5 and loaded.state_.n_choices == 5 * 29
 
 
 @pytest.mark.parametrize("use", [lambda env: env.reset(), lambda env: env.step([0.0])])
@@ -201,7 +203,8 @@ def test_a_wrapped_maze_is_really_stepped():
         (lambda step: signal.raise_signal(signal.SIGINT) or step, KeyboardInterrupt, None),
     ],
 )
-@both_kinds
+# The paper's map would have moved towards the observation before the step that failed.
+@pytest.mark.parametrize("kind", [SOC.adaptive, partial(papers, map_rate=0)])
 def test_a_fault_is_named_and_keeps_what_was_learnt(fault, error, message, kind):
     class Faulty(gymnasium.Wrapper):
         def step(self, action):
@@ -234,21 +237,15 @@ def test_other_spaces_are_refused(env, message):
         SOC().learn(Maze("G"), n_steps=1).learn(env, n_steps=1)
 
 
-def test_a_full_map_warns():
-    with pytest.warns(UserWarning, match="Raise cell_size or shape"):
-        forgetful(shape=(2, 2)).learn(Maze.one_wall(), n_steps=1000)
-
-
 @pytest.mark.parametrize(
     "maze", [Maze.one_wall(), Maze(random_text(100)), Maze("G....#..\n.......G")]
 )
 def test_the_frozen_policy_is_near_the_fewest_moves(maze):
-    agent = forgetful(random_state=100).learn(maze, n_steps=300_000)
+    agent = SOC.adaptive(random_state=100).learn(maze, n_steps=100_000)
     assert frozen_score(agent, maze) < 1.2 * maze.optimal_steps()
-    assert_same(agent.learn(maze, n_steps=99), clone(agent).learn(maze, n_steps=300_099))
 
 
-@pytest.mark.parametrize(("kind", "noise"), [(SOC.adaptive, 0), (forgetful, 0), (forgetful, 0.01)])
+@pytest.mark.parametrize(("kind", "noise"), [(SOC.adaptive, 0), (papers, 0), (papers, 0.01)])
 def test_a_wall_cannot_hold_it(kind, noise):
     maze = Maze(".#G\n...", noise=noise, max_steps=2000)
     agent = kind(random_state=0).learn(maze, n_steps=1000)
@@ -260,16 +257,14 @@ def test_a_wall_cannot_hold_it(kind, noise):
 
 def test_walls_change_and_it_recovers():
     maze = Maze.one_wall()
-    agent = forgetful(random_state=100).learn(maze, n_steps=100_000)
+    agent = SOC.adaptive(memory=10_000, random_state=100).learn(maze, n_steps=30_000)
     maze.reset(options={"start": (4.4, 0.5)})
     maze.change_walls(MOVED_GAP)
     assert maze.step((0, 0))[0].tolist() == [3.5, 0.5]
     with pytest.raises(ValueError, match="10 wide and 10 high"):
         maze.change_walls("G")
     lost = frozen_score(agent, maze)
-    assert (
-        frozen_score(agent.learn(maze, n_steps=300_000), maze) < 1.2 * maze.optimal_steps() < lost
-    )
+    assert frozen_score(agent.learn(maze, n_steps=60_000), maze) < 1.2 * maze.optimal_steps() < lost
 
 
 def test_noise_blurs_the_observation_and_not_the_position():

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from matplotlib.quiver import Quiver
 
 from somlearn import SOC, Maze
-from somlearn.soc.engine import policy
+from somlearn.soc.engine import rules as policy
 from somlearn.soc.plotting import paper as plots
 
 MAZE = Maze("#.G\n...")
@@ -17,13 +18,15 @@ FITNESS = np.array([[np.nan, 2, 3], [4, 5, 6]])
 def test_matrices_are_laid_out_as_the_text_is():
     agent = SOC(shape=(2, 1), n_best=1, n_novel=1, random_state=0).learn(MAZE, n_steps=1)
     agent.weights_[:, 0] = [(1.5, 0.5), (1.5, 1.5)]  # a cell for the bottom row, one for the top
-    agent.actions_ = np.array([(0.25, 1), (1, 0), (-1, -1)])
+    agent.state_ = replace(agent.state_, actions=np.array([(0.25, 1), (1, 0), (-1, -1)]))
     agent.members_[:, 0] = [(0, 2), (1, 2)]
     agent.fitness_[:, 0] = [(1, 7), (9, 2)]
     before = pickle.dumps(agent)
     expected = [[(np.nan, np.nan), (1, 0), (1, 0)], [(0.25, 1)] * 3]
-    np.testing.assert_array_equal(policy.behaviour_matrix(agent, MAZE), expected)
-    np.testing.assert_array_equal(policy.fitness_matrix(agent, MAZE), [[np.nan, 9, 9], [7, 7, 7]])
+    np.testing.assert_array_equal(policy.behaviour_matrix(agent.policy_, MAZE), expected)
+    np.testing.assert_array_equal(
+        policy.fitness_matrix(agent.policy_, MAZE), [[np.nan, 9, 9], [7, 7, 7]]
+    )
     assert pickle.dumps(agent) == before
 
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 from importlib.resources import files
 
 from ...base.files import shipped
-from ...base.records import Record, Records
+from ...base.records import Record, Records, read_record
 from ..data import digits
 from ..data.tasks import Stream
 from .fingerprints import stream_fingerprint
@@ -28,7 +28,11 @@ def shipped_runs() -> list[tuple[str, Record]]:
     """The method and the record of each run of Table 1."""
     index = json.loads((files("somlearn.continual.comparison") / "table1.json").read_bytes())
     records = Records(shipped("figures/records"))
-    found = [(method, records.read_named(name)) for method in index for name in index[method]]
+    found = [
+        (method, read_record(records.folder / f"{name}.json"))
+        for method in index
+        for name in index[method]
+    ]
     if not all(record for _, record in found):
         raise OSError(f"Records of Table 1 are missing from {records.folder}. Reinstall somlearn.")
     return [(method, record) for method, record in found if record]

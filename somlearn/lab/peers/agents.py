@@ -20,7 +20,7 @@ __all__ = [
 # %% ../../../nbs/lab/peers/agents.ipynb #cb950fb1
 import copy
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, ClassVar
 
@@ -32,7 +32,7 @@ from ...base.kernels import kernel
 from ...base.types import Doubles, Indices
 from ...soc.engine.agent import SOC
 from ...soc.engine.spaces import Spaces
-from ...soc.engine.state import Settings
+from ...soc.engine.state import State
 
 
 # %% ../../../nbs/lab/peers/agents.ipynb #e677d1e2
@@ -55,10 +55,11 @@ def hold(env: Any, action: Any, times: int, n_steps: int) -> tuple[int, Any, flo
 class GridSOC(SOC):
     """A `SOC` for two features, whose cells start on a grid over `initial_weights`."""
 
-    def _initial_state(self, settings: Settings, spaces: Spaces) -> dict[str, Any]:
-        low, high = settings.initial_weights
-        y, x = (low + (high - low) * (np.arange(n) + 0.5) / n for n in settings.shape)
-        return super()._initial_state(settings, spaces) | {"weights_": np.dstack(np.meshgrid(x, y))}
+    def _first_state(self, spaces: Spaces, random_state: Any) -> State:
+        low, high = self.initial_weights
+        y, x = (low + (high - low) * (np.arange(n) + 0.5) / n for n in self.shape)
+        grid = np.dstack(np.meshgrid(x, y))
+        return replace(super()._first_state(spaces, random_state), weights=grid)
 
 
 # %% ../../../nbs/lab/peers/agents.ipynb #9442e287

@@ -136,7 +136,7 @@ def population_claims(runs: pd.DataFrame) -> list[Claim]:
 # %% ../../../nbs/lab/studies/soc.ipynb #9363a4b0
 def leading_nearer(maze: Maze, behaviour: ArrayLike) -> float:
     """The percentage of free squares whose action, or one for all, leads nearer to the goal."""
-    moves = fewest_moves(maze._layout.squares)[::-1]
+    moves = fewest_moves(maze.plan.squares)[::-1]
     rows, columns = np.nonzero(np.isfinite(moves) & (moves > 0))
     dx, dy = np.broadcast_to(behaviour, (*moves.shape, 2))[rows, columns].T
     length = np.maximum(np.maximum(abs(dx), abs(dy)), 1e-12)
@@ -150,7 +150,7 @@ def maze_claims(runs: pd.DataFrame, maze: Maze) -> list[Claim]:
     guide, steps = GUIDES[runs.experiment.iloc[0]], runs.final_steps
     nearer = leading_nearer(maze, np.mean(runs.behaviour.tolist(), axis=0))
     constant = max(leading_nearer(maze, action) for action in product([-1, 0, 1], repeat=2))
-    moves = fewest_moves(maze._layout.squares)[::-1]
+    moves = fewest_moves(maze.plan.squares)[::-1]
     free = np.isfinite(moves) & (moves > 0)
     ranks = runs.fitness.map(
         lambda each: pd.Series(each[free]).corr(pd.Series(moves[free]), "spearman")

@@ -51,6 +51,7 @@ __all__ = [
 # %% ../../../nbs/lab/studies/somlp.ipynb #3734522a
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ import pandas as pd
 
 from ..report import Basis, Claim, Estimate, estimate, spread, verdict
 from ..runs import FIRST_VALIDATION_SEED, Run, learner_of
-from ..settings import DATA, Settings
+from ..settings import DATA, Lengths, Settings, listed
 from ..streams import StreamProblem
 
 # %% ../../../nbs/lab/studies/somlp.ipynb #ced4ca89
@@ -137,21 +138,18 @@ PAPER_SIZE: dict[str, Any] = {"hidden": 3200, "map_side": 40, "samples_per_task"
 def reported(settings: Settings, methods: Sequence[str], part: str) -> list[Run]:
     """`methods` on both test streams, with the seeds and the task length of the profile."""
     profile, found = settings.profile, []
-    middle = profile.gem_middle_samples_per_task
-    middle_permuted = max(middle, profile.gem_middle_permuted_samples_per_task)
-    costly: dict[str, tuple[int, Any]] = {
+    costly: dict[str, tuple[int, Lengths]] = {
         "EWC-Low Mem": (profile.ewc_seeds, profile.ewc_samples_per_task),
         "EWC-High Mem": (profile.ewc_seeds, profile.ewc_samples_per_task),
         "EWC-64": (profile.sweep_seeds, profile.sweep_samples_per_task),
         "EWC-512": (profile.sweep_seeds, profile.sweep_samples_per_task),
         "GEM-Low Mem": (profile.gem_low_seeds, profile.gem_low_samples_per_task),
-        "GEM-1280": (profile.gem_high_seeds, (middle_permuted, middle)),
-        "GEM-High Mem": (profile.gem_high_seeds, profile.gem_high_lengths),
+        "GEM-1280": (profile.gem_high_seeds, profile.gem_1280_samples_per_task),
+        "GEM-High Mem": (profile.gem_high_seeds, profile.gem_high_samples_per_task),
     }
     for method in methods:
-        n_seeds, samples = costly.get(method, (profile.seeds, None))
-        lengths = samples if isinstance(samples, tuple) else (samples, samples)
-        for stream, length in zip(STREAMS, lengths, strict=True):
+        n_seeds, samples = costly.get(method, (profile.seeds, profile.samples_per_task))
+        for stream, length in zip(STREAMS, cycle(listed(samples))):
             problem = stream_problem(settings, stream, length, validation=False)
             found += method_runs(settings, method, problem, n_seeds, part=part)
     return found
@@ -166,7 +164,7 @@ def at_paper_size(settings: Settings) -> Settings:
 
 def runs(settings: Settings) -> list[Run]:
     """The runs of Table 1 and Figure 2, the MLP at two rates, and GEM on shorter tasks."""
-    profile, lengths = settings.profile, settings.profile.gem_trend_lengths
+    profile, lengths = settings.profile, listed(settings.profile.gem_trend_samples_per_task)
     found = []
     for method in METHODS:
         is_enlarged = profile.paper_size_seeds and method in ("MLP", "SOMLP_m")

@@ -18,6 +18,7 @@ __all__ = [
     "pick",
     "pick_three",
     "random_classifier",
+    "ranked_fitness",
     "reinforce",
     "reproduce",
     "run",
@@ -30,19 +31,16 @@ import numpy as np
 
 from ...base.kernels import jitable, strict_kernel
 from ...base.types import Doubles
-from .adaptive import fitness_rate, grow_map, n_cells_in_use, ranked_fitness
-from .mazes import Layout, move, place_at_random, sense
-from .state import EMPTY, MACRO, MICRO, STEPS, TRIALS, Settings, State
+from .mazes import FloorPlan, move, place_at_random, sense
+from .state import EMPTY, MACRO, MICRO, STEPS, TRIALS, Arrays, KernelSettings
 
 
 # %% ../../../nbs/soc/engine/kernels.ipynb #f6cd35c7
 @jitable
-def winner(state: State, settings: Settings, observation: Doubles) -> int:
+def winner(state: Arrays, observation: Doubles) -> int:
     """The cell nearest to `observation`; the first, if several are."""
     weights, distances = state.weights, state.distances
     n_features, n_cells = weights.shape
-    if settings.cell_size:
-        n_cells = max(n_cells_in_use(state), 1)
     for cell in range(n_cells):
         distances[cell] = 0.0
     for feature in range(n_features):
@@ -61,7 +59,7 @@ def winner(state: State, settings: Settings, observation: Doubles) -> int:
 
 
 @jitable
-def move_map(state: State, settings: Settings, cell: int, observation: Doubles) -> None:
+def move_map(state: Arrays, settings: KernelSettings, cell: int, observation: Doubles) -> None:
     """Pull `cell` and its neighbours towards `observation`."""
     rate = settings.map_rate * settings.map_decay ** float(state.counts[STEPS])
     neighbourhood, weights = state.neighbourhood, state.weights
@@ -108,7 +106,7 @@ def pick_three(rng: np.random.Generator, n: int) -> tuple[int, int, int]:
 
 
 @jitable
-def fill_slot(state: State, cell: int, slot: int, row: int, fitness: float) -> None:
+def fill_slot(state: Arrays, cell: int, slot: int, row: int, fitness: float) -> None:
     """Point a slot to the classifier in `row`: one that is in use, or the first free one."""
     if state.numerosity[row] == 0:
         state.counts[MACRO] += 1
@@ -117,7 +115,7 @@ def fill_slot(state: State, cell: int, slot: int, row: int, fitness: float) -> N
 
 
 @jitable
-def discard(state: State, cell: int, slot: int) -> None:
+def discard(state: Arrays, cell: int, slot: int) -> None:
     """Empty a slot, and free its classifier's row if no other slot points to it."""
     row = state.members[cell, slot]
     state.members[cell, slot] = EMPTY
@@ -131,7 +129,7 @@ def discard(state: State, cell: int, slot: int) -> None:
 
 
 @jitable
-def random_classifier(state: State, rng: np.random.Generator) -> int:
+def random_classifier(state: Arrays, rng: np.random.Generator) -> int:
     """Write random genes into the first free row, and return it."""
     row: int = state.order[state.counts[MACRO]]
     for gene in range(state.actions.shape[1]):
@@ -140,7 +138,7 @@ def random_classifier(state: State, rng: np.random.Generator) -> int:
 
 
 @jitable
-def seed_cell(state: State, settings: Settings, rng: np.random.Generator, cell: int) -> None:
+def seed_cell(state: Arrays, settings: KernelSettings, rng: np.random.Generator, cell: int) -> None:
     """Fill an empty cell: inherit the best group if possible, and draw the rest."""
     n_cells, n_slots = state.members.shape
     width, parent, greatest = settings.shape[1], EMPTY, -1.0
@@ -164,7 +162,7 @@ def seed_cell(state: State, settings: Settings, rng: np.random.Generator, cell: 
 
 # %% ../../../nbs/soc/engine/kernels.ipynb #106dc90a
 @jitable
-def reproduce(state: State, settings: Settings, rng: np.random.Generator, cell: int) -> int:
+def reproduce(state: Arrays, settings: KernelSettings, rng: np.random.Generator, cell: int) -> int:
     """Write a child of differential evolution into the first free row, and return it."""
     actions, order, n_macro = state.actions, state.order, state.counts[MACRO]
     if n_macro < 3:
@@ -186,7 +184,7 @@ def reproduce(state: State, settings: Settings, rng: np.random.Generator, cell: 
 
 
 @jitable
-def original_fitness(state: State, row: int) -> float:
+def original_fitness(state: Arrays, row: int) -> float:
     """The fitness of the first slot that points to `row`."""
     for cell in range(state.members.shape[0]):
         for slot in range(state.members.shape[1]):
@@ -196,7 +194,14 @@ def original_fitness(state: State, row: int) -> float:
 
 
 @jitable
-def evolve(state: State, settings: Settings, rng: np.random.Generator, cell: int) -> None:
+def ranked_fitness(state: Arrays, settings: KernelSettings, cell: int, slot: int) -> float:
+    """The fitness by which a slot is compared with others."""
+    untried = settings.untried_rank_last and state.visits[cell, slot] == 0
+    return -np.inf if untried else float(state.fitness[cell, slot])
+
+
+@jitable
+def evolve(state: Arrays, settings: KernelSettings, rng: np.random.Generator, cell: int) -> None:
     """Keep the fittest of `cell` as its best group, and renew its novel group."""
     members, fitness, visits = state.members, state.fitness, state.visits
     n_slots = members.shape[1]
@@ -226,38 +231,35 @@ def evolve(state: State, settings: Settings, rng: np.random.Generator, cell: int
 # %% ../../../nbs/soc/engine/kernels.ipynb #73c704b4
 @jitable
 def choose(
-    state: State,
-    settings: Settings,
+    state: Arrays,
+    settings: KernelSettings,
     rng: np.random.Generator,
     cell: int,
     observation: Doubles,
-) -> tuple[int, int]:
-    """Adapt the map around `cell`, which has just won. Returns the cell and slot to act."""
-    if settings.cell_size:
-        cell = grow_map(state, settings, cell, observation)
-    else:
-        move_map(state, settings, cell, observation)
+) -> int:
+    """Adapt the map around `cell`, which has just won. Returns the slot that acts."""
+    move_map(state, settings, cell, observation)
     if state.members[cell, 0] == EMPTY:
         seed_cell(state, settings, rng, cell)
     clock = state.counts[TRIALS] if settings.alternate_by_trial else state.counts[STEPS]
     if clock % 2 == 0:
-        return cell, int(settings.n_best + pick(rng, settings.n_novel))
-    return cell, int(pick(rng, settings.n_best))
+        return int(settings.n_best + pick(rng, settings.n_novel))
+    return int(pick(rng, settings.n_best))
 
 
 @jitable
-def greatest_fitness(state: State, settings: Settings, cell: int) -> float:
+def greatest_fitness(state: Arrays, cell: int) -> float:
     """The greatest fitness in `cell`. An empty cell holds the initial fitness."""
     greatest = -np.inf
     for slot in range(state.fitness.shape[1]):
-        greatest = max(greatest, ranked_fitness(state, settings, cell, slot))
-    return settings.initial_fitness if greatest == -np.inf else greatest
+        greatest = max(greatest, state.fitness[cell, slot])
+    return greatest
 
 
 @jitable
 def reinforce(
-    state: State,
-    settings: Settings,
+    state: Arrays,
+    settings: KernelSettings,
     rng: np.random.Generator,
     cell: int,
     slot: int,
@@ -267,8 +269,7 @@ def reinforce(
     """Update the fitness of the slot that acted, and evolve its cell if that is due."""
     estimate = reward + settings.discount * future
     state.visits[cell, slot] += 1
-    rate = fitness_rate(settings, state.visits[cell, slot])
-    state.fitness[cell, slot] += rate * (estimate - state.fitness[cell, slot])
+    state.fitness[cell, slot] += settings.fitness_rate * (estimate - state.fitness[cell, slot])
     state.counts[STEPS] += 1
     state.experience[cell] += 1
     if state.experience[cell] > settings.experience_per_individual * state.members.shape[1]:
@@ -278,17 +279,17 @@ def reinforce(
 # %% ../../../nbs/soc/engine/kernels.ipynb #1c517bd0
 @strict_kernel
 def decide(
-    state: State, settings: Settings, rng: np.random.Generator, seen: Doubles
+    state: Arrays, settings: KernelSettings, rng: np.random.Generator, seen: Doubles
 ) -> tuple[int, int]:
     """The cell and the slot that act on an observation."""
-    cell, slot = choose(state, settings, rng, winner(state, settings, seen), seen)
-    return cell, slot
+    cell = winner(state, seen)
+    return cell, choose(state, settings, rng, cell, seen)
 
 
 @strict_kernel
 def learn_from(
-    state: State,
-    settings: Settings,
+    state: Arrays,
+    settings: KernelSettings,
     rng: np.random.Generator,
     cell: int,
     slot: int,
@@ -297,17 +298,17 @@ def learn_from(
     terminated: bool,
 ) -> None:
     """Learn from the `reward` of a slot's action, and from what was `seen` after it."""
-    future = 0.0 if terminated else greatest_fitness(state, settings, winner(state, settings, seen))
+    future = 0.0 if terminated else greatest_fitness(state, winner(state, seen))
     reinforce(state, settings, rng, cell, slot, reward, future)
 
 
 # %% ../../../nbs/soc/engine/kernels.ipynb #72809e06
 @strict_kernel
 def run(
-    state: State,
-    settings: Settings,
+    state: Arrays,
+    settings: KernelSettings,
     rng: np.random.Generator,
-    layout: Layout,
+    plan: FloorPlan,
     places: Doubles,
     steps: int,
     total: float,
@@ -321,21 +322,21 @@ def run(
     position, and what the agent sees there.
     """
     position, seen = places[0], places[1]
-    logged, cell = 0, winner(state, settings, seen)
+    logged, cell = 0, winner(state, seen)
     for _ in range(n_steps):
         if steps == 0:
-            place_at_random(layout, position, rng)
-            sense(layout, position, seen, rng)
-            cell = winner(state, settings, seen)
-        cell, slot = choose(state, settings, rng, cell, seen)
+            place_at_random(plan, position, rng)
+            sense(plan, position, seen, rng)
+            cell = winner(state, seen)
+        slot = choose(state, settings, rng, cell, seen)
         row = state.members[cell, slot]
-        reward, arrived = move(layout, position, state.actions[row, 0], state.actions[row, 1])
-        sense(layout, position, seen, rng)
-        landed = cell if arrived else winner(state, settings, seen)
-        future = 0.0 if arrived else greatest_fitness(state, settings, landed)
+        reward, arrived = move(plan, position, state.actions[row, 0], state.actions[row, 1])
+        sense(plan, position, seen, rng)
+        landed = cell if arrived else winner(state, seen)
+        future = 0.0 if arrived else greatest_fitness(state, landed)
         reinforce(state, settings, rng, cell, slot, reward, future)
         cell, steps, total = landed, steps + 1, total + reward
-        if arrived or steps >= layout.max_steps:
+        if arrived or steps >= plan.max_steps:
             log[logged, 0], log[logged, 1] = steps, total
             log[logged, 2], log[logged, 3] = state.counts[MACRO], state.counts[MICRO]
             state.counts[TRIALS] += 1

@@ -26,20 +26,13 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from somlearn.soc.engine.rules import (
-    best_genes,
-    cells_in_use,
-    feature_names,
-    fittest_slots,
-    nearest_cells,
-)
-
 from ...base.checks import check_choice, check_number
 from ...base.drawing import PALETTE, as_written, axes
 from ...base.types import Doubles
-from ..engine.agent import SOC
+from ..engine.agent import SOC, Agent
+from ..engine.loops import play
 from ..engine.mazes import Maze
-from ..engine.policy import behaviour_matrix, play
+from ..engine.rules import Policy, behaviour_matrix, feature_names
 from ..engine.spaces import UNBOUNDED, Env, Spaces
 from .paper import legend_below, plot_behaviour, plot_maze
 
@@ -49,14 +42,14 @@ ACTIONS = LinearSegmentedColormap.from_list(
 )
 
 
-def _canvas(agent: SOC, env: Env, title: str, ax: Axes | None) -> Axes:
+def _canvas(agent: Agent, env: Env, title: str, ax: Axes | None) -> Axes:
     """Axes that span the observations, with a maze's walls."""
-    agent._check_learnt()
-    agent._spaces.check_fits(Spaces.of(env, scale=False))
+    spaces = agent.policy_.state.spaces
+    spaces.check_fits(Spaces.of(env, scale=False))
     space: Any = env.observation_space
     if space.shape != (2,) or np.abs([space.low, space.high]).max() >= UNBOUNDED:
         raise ValueError(f"Only two bounded features can be drawn; the observations are {space}")
-    if agent._spaces.is_maze and isinstance(env.unwrapped, Maze):
+    if spaces.is_maze and isinstance(env.unwrapped, Maze):
         return plot_maze(env.unwrapped, title=title, ax=ax)
     ax, (x, y) = axes(ax, size=(5.2, 4)), zip(space.low, space.high, strict=True)
     ax.set(xlim=x, ylim=y, xlabel="first feature", ylabel="second feature", title=title)
@@ -85,21 +78,21 @@ def _numbers(features: Sequence[int | str], labels: list[str]) -> list[int]:
     return numbers
 
 
-def _limits(agent: SOC, env: Env) -> Doubles:
+def _limits(policy: Policy, env: Env) -> Doubles:
     """Each feature's ends on a plot: its bounds if it shows all features, or the cells' range."""
     space = cast(Box, env.observation_space)
     bounds = np.array([space.low.ravel(), space.high.ravel()], dtype=float)
     if space.low.size <= 2 and np.abs(bounds).max() < UNBOUNDED:
         return bounds
-    cells = agent._spaces.unscaled(agent.weights_[cells_in_use(agent)])
-    margin = agent._spaces.unit / 4
+    spaces = policy.state.spaces
+    cells, margin = spaces.unscaled(policy.state.weights[policy.cells]), spaces.unit / 4
     return np.array([cells.min(axis=0) - margin, cells.max(axis=0) + margin])
 
 
-def _actions(agent: SOC, observations: Doubles) -> Doubles:
+def _actions(policy: Policy, observations: Doubles) -> Doubles:
     """The policy's action for each of `observations`, as a row in the environment's units."""
-    genes = best_genes(agent, nearest_cells(agent, observations), np.random.default_rng(0))
-    return np.asarray(agent._spaces.action(genes), dtype=float).reshape(len(genes), -1)
+    genes = policy.genes(policy.nearest_cells(observations), np.random.default_rng(0))
+    return np.asarray(policy.state.spaces.action(genes), dtype=float).reshape(len(genes), -1)
 
 
 def _draw_arrows(ax: Axes, places: Doubles, actions: Doubles, spaces: Spaces) -> None:
@@ -118,7 +111,7 @@ def _draw_arrows(ax: Axes, places: Doubles, actions: Doubles, spaces: Spaces) ->
 
 
 def plot_policy(
-    agent: SOC,
+    agent: Agent,
     env: Env,
     *,
     features: Sequence[int | str] = (0, 1),
@@ -132,22 +125,22 @@ def plot_policy(
     all the features. The others are held at their values in the observation `at`, by default the
     mean of the cells, weighted by their visits. With only one feature, the action is a line.
     """
-    agent._check_learnt()
-    agent._spaces.check_fits(Spaces.of(env, scale=False))
-    spaces, maze, cells = agent._spaces, env.unwrapped, cells_in_use(agent)
-    labels, limits = feature_names(agent, names), _limits(agent, env)
+    policy = agent.policy_
+    policy.state.spaces.check_fits(Spaces.of(env, scale=False))
+    spaces, maze, cells = policy.state.spaces, env.unwrapped, policy.cells
+    labels, limits = feature_names(policy, names), _limits(policy, env)
     usual = np.average(agent.weights_[cells], axis=0, weights=agent.visits_[cells].sum(axis=1) + 1)
     held = spaces.unscaled(usual) if at is None else spaces.checked(at)
     if len(labels) == 1:
         ax, places = axes(ax, size=(5.2, 4)), np.linspace(limits[0], limits[1], 500)
-        ax.plot(places, _actions(agent, places), drawstyle="steps-mid")
+        ax.plot(places, _actions(policy, places), drawstyle="steps-mid")
         ax.set(xlabel=labels[0], ylabel="action", title="Policy")
         as_written(ax.xaxis.label)
         return ax
     x, y = _numbers(features, labels)
     if spaces.is_maze and isinstance(maze, Maze) and x == 0:
         ax = plot_behaviour(
-            maze, behaviour_matrix(agent, maze, n_samples=20), title="Policy", ax=ax
+            maze, behaviour_matrix(policy, maze, n_samples=20), title="Policy", ax=ax
         )
         labels = labels if names is not None else [ax.get_xlabel(), ax.get_ylabel()]
     else:
@@ -156,7 +149,7 @@ def plot_policy(
         places = _grid(ax, 16)
         observations = np.tile(held, (len(places), 1))
         observations[:, [x, y]] = places
-        actions = _actions(agent, observations)
+        actions = _actions(policy, observations)
         # In a maze an action is a move, whose two numbers go with the axes.
         _draw_arrows(ax, places, actions[:, [x, y]] if spaces.is_maze else actions, spaces)
         labels = (
@@ -167,25 +160,23 @@ def plot_policy(
     return ax
 
 
-def plot_fitness(agent: SOC, env: Env, *, ax: Axes | None = None) -> Axes:
-    """Colour each place by the greatest fitness in the best group of the cell that wins it."""
+def plot_fitness(agent: Agent, env: Env, *, ax: Axes | None = None) -> Axes:
+    """Colour each place by the value of the rule that acts there."""
     ax = _canvas(agent, env, "Fitness", ax)
-    greatest = agent.fitness_[..., : agent.n_best].max(axis=-1)
-    if agent.memory:  # any slot may be the fittest, and an untried one has no fitness
-        cells = cells_in_use(agent)
-        greatest[cells] = agent.fitness_[fittest_slots(agent, cells)]
-    values = [greatest[nearest_cells(agent, row)] for row in _grid(ax, 100).reshape(100, 100, 2)]
+    policy = agent.policy_
+    greatest = agent.fitness_[policy.fittest_slots(policy.cells)]
+    values = [greatest[policy.nearest_rules(row)] for row in _grid(ax, 100).reshape(100, 100, 2)]
     extent = (*ax.get_xlim(), *ax.get_ylim())
     image = ax.imshow(values, "viridis", origin="lower", extent=extent, aspect=ax.get_aspect())
     ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)), label="greatest fitness")
     return ax
 
 
-def plot_map(agent: SOC, env: Env, *, ax: Axes | None = None) -> Axes:
+def plot_map(agent: Agent, env: Env, *, ax: Axes | None = None) -> Axes:
     """Draw the cells that have slots where they lie, and the lattice of a map that has one."""
     ax = _canvas(agent, env, "Map", ax)
-    places = agent._spaces.unscaled(agent.weights_)
-    for lines in [] if agent.cell_size or agent.memory else [places, places.swapaxes(0, 1)]:
+    places = agent.policy_.state.spaces.unscaled(agent.weights_)
+    for lines in [places, places.swapaxes(0, 1)] if isinstance(agent, SOC) else []:
         ax.plot(*lines.T, color=PALETTE["sky"], linewidth=0.7)
     ax.plot(
         *places[agent.members_[..., 0] >= 0].T, "o", color=PALETTE["blue"], ms=2.5, label="cell"
@@ -195,7 +186,7 @@ def plot_map(agent: SOC, env: Env, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_trajectory(
-    agent: SOC, env: Env, *, start: ArrayLike | None = None, seed: int = 0, ax: Axes | None = None
+    agent: Agent, env: Env, *, start: ArrayLike | None = None, seed: int = 0, ax: Axes | None = None
 ) -> Axes:
     """Reset `env` with `seed`, and draw one trial without learning. A maze takes a `start`."""
     ax = _canvas(agent, env, "One trial", ax)
@@ -208,7 +199,7 @@ def plot_trajectory(
 
 # %% ../../../nbs/soc/plotting/agents.ipynb #6e114c08
 def animate_learning(
-    agent: SOC, env: Env, *, n_steps: int = 100_000, n_frames: int = 12, ax: Axes | None = None
+    agent: Agent, env: Env, *, n_steps: int = 100_000, n_frames: int = 12, ax: Axes | None = None
 ) -> FuncAnimation:
     """A film of the policy of a new agent with the settings of `agent`, over `n_steps` in `env`.
 
@@ -224,7 +215,7 @@ def animate_learning(
         stills.append(copy.copy(learner))
     canvas = _canvas(learner, env, "", ax)
 
-    def draw(still: SOC) -> list[Any]:
+    def draw(still: Agent) -> list[Any]:
         canvas.clear()
         plot_policy(still, env, ax=canvas).set_title(f"Policy after {still.n_steps_:,} steps")
         return []
