@@ -129,7 +129,7 @@ def work_on(
         except FloatingPointError as error:
             results = {"diverged": str(error)}
     spent = round(clock() - started, 1)
-    return {**work.circumstances(), "seconds": spent, "results": results}
+    return {"seconds": spent, **work.circumstances(), "results": results}
 
 
 # %% ../../nbs/base/jobs.ipynb #2ccfdb52

@@ -107,10 +107,26 @@ def _needed_correction(run: Stored) -> bool:
     return bool(math.gcd(2000, divisor) % run["settings"].get("batch_size", 10))
 
 
+def _stream_results(run: Stored, results: Stored) -> Stored:
+    """The `results` of an experiment's run on a stream, with the entries that `compare` reads."""
+    problem = run["problem"]
+    return {
+        "stretch_tasks": None,
+        "head_starts": [],
+        "task_known": False,
+        "last_short_test": [] if problem.get("test_samples") else None,
+        "class": run["learner"],
+        "pretrained": "pretraining" in problem,
+        "needs_task": run["learner"] in ("EWC", "GEM", "RandomMasks"),
+    } | results
+
+
 def upgrade_record(record: Stored) -> Stored:
     """A `record` of format 1, in today's format."""
     run = record["run"]
     if "problem" in run:  # it is of an experiment, and not of `compare`
+        if "stream" in run["problem"] and "accuracy" in record["results"]:
+            record = record | {"results": _stream_results(run, record["results"])}
         if _needed_correction(run) and "problem_revision" not in run:
             run = run | {"superseded": True}
         run = _without(run, "problem_revision")

@@ -1,13 +1,13 @@
 from .comparison.comparing import compare as compare
+from .data.digits import mnist as mnist
 from .data.digits import permuted as permuted
 from .data.digits import rotated as rotated
 from .data.digits import split as split
 from .data.evaluation import evaluate as evaluate
-from .data.idx import mnist as mnist
-from .data.orders import fading as fading
-from .data.orders import joint as joint
-from .data.orders import returning as returning
 from .data.tasks import Stream as Stream
+from .data.tasks import fading as fading
+from .data.tasks import joint as joint
+from .data.tasks import returning as returning
 from .learners.ewc import EWC as EWC
 from .learners.gate import SOMGate as SOMGate
 from .learners.gem import GEM as GEM

@@ -42,7 +42,7 @@ from torch.nn import functional
 
 from ..base.checks import batches
 from ..base.types import Singles
-from ..continual.data.idx import mnist
+from ..continual.data.digits import mnist
 
 # %% ../../nbs/lab/datasets.ipynb #5a8b5e8b
 TEXT_MODEL, IMAGE_MODEL = "sentence-transformers/all-MiniLM-L6-v2", "timm/resnet18.a1_in1k"

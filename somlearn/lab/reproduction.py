@@ -28,7 +28,7 @@ from ..base.checks import check_choice, check_number
 from ..base.files import shipped
 from ..base.jobs import Job, compute
 from ..base.records import Record, Records, digest
-from ..continual.data.idx import Dataset, mnist
+from ..continual.data.digits import Dataset, mnist
 from ..continual.learners.base import choose_device
 from .report import FORMATS, Report, read_page
 from .runs import LEARNERS, Run

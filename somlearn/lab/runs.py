@@ -26,7 +26,7 @@ import somlearn
 
 from ..base.jobs import Job, Work
 from ..base.records import Record, digest
-from ..continual.data.idx import Dataset
+from ..continual.data.digits import Dataset
 
 
 # %% ../../nbs/lab/runs.ipynb #881f3562

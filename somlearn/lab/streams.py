@@ -12,10 +12,10 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from ..continual import SOMLP, Stream, SubspaceMap
-from ..continual.data import digits, orders
-from ..continual.data.evaluation import Evaluation
-from ..continual.data.idx import Dataset, scaled
-from ..continual.data.result import Result, with_nan, without_nan
+from ..continual.data import digits, tasks
+from ..continual.data.digits import Dataset, scaled
+from ..continual.data.evaluation import Conditions, Evaluation
+from ..continual.data.result import Result, read_result
 from ..continual.learners.base import choose_device
 from ..som.lattice import Lattice
 from ..som.quality import u_matrix
@@ -66,7 +66,7 @@ class StreamProblem(Problem):
         sizes |= {} if self.stream == "split" else {"n_tasks": self.n_tasks}
         stream: Stream = getattr(digits, self.stream)(images, **sizes, random_state=seed)
         if self.order and self.order != "sequential":
-            stream = getattr(orders, self.order)(stream, random_state=seed)
+            stream = getattr(tasks, self.order)(stream, random_state=seed)
         return stream
 
     def start(self, run: Run, images: Dataset, device: str) -> Training:
@@ -75,17 +75,15 @@ class StreamProblem(Problem):
 
     def columns(self, run: Run, results: dict[str, Any]) -> dict[str, Any]:
         """Summaries of the accuracy matrix in percent, and SOMLP's map as arrays."""
-        diverged = np.full((self.n_tasks, self.n_tasks), np.nan)
-        accuracy = with_nan(results["accuracy"]) if "accuracy" in results else diverged
-        short = results.get("last_short_test", []) if self.test_samples else None
-        result = Result(accuracy, last_short_test=short)
+        diverged = Result(np.full((self.n_tasks, self.n_tasks), np.nan))
+        result = diverged if "diverged" in results else read_result(results)
         tests = 100 * result.comparable_accuracy
         row = {
             "units": _n_units(run),
             "full_data": self.data == DATA["full"].sha256,
             "parameters": results.get("parameters", np.nan),
             "result": result,
-            "final": (100 * accuracy[-1]).mean(),
+            "final": (100 * result.accuracy[-1]).mean(),
             "during_learning": 100 * result.accuracy_during_learning,
             "final_batch_mask": 100 * results.get("batch_mask_accuracy", np.nan),
         }
@@ -109,48 +107,23 @@ def _n_units(run: Run) -> int:
 FAINTEST_GATE = 0.03  # that a record keeps for Figure 3
 
 
-class StreamTraining(Training):
-    """A learner part of the way through a stream."""
+class StreamTraining(Training, Evaluation):
+    """The `Evaluation` of a run. Its results also hold what the figures show of a learner's map."""
 
     def __init__(self, run: Run, problem: StreamProblem, images: Dataset, device: str) -> None:
-        super().__init__(run)
+        Training.__init__(self, run)
         if hasattr(self.model, "device"):
             self.model.device = choose_device(device)
         self.problem = problem
         self.images = images.validation() if problem.split == "validation" else images
-        self.stream = problem.tasks(self.images, run.seed)
-        self.evaluation = Evaluation(
-            self.model,
-            self.stream,
-            problem.test_samples,
-            unlabelled=self._unlabelled if problem.pretraining else None,
-        )
-
-    @property
-    def done(self) -> float:
-        """The share of the stream that is learnt."""
-        return self.evaluation.done
-
-    def advance(self) -> None:
-        """Learn one chunk."""
-        self.evaluation.advance()
-
-    def state(self) -> dict[str, Any]:
-        """What `restore` needs."""
-        return self.evaluation.state()
-
-    def restore(self, state: dict[str, Any]) -> None:
-        """Go on from `state`."""
-        self.evaluation.restore(state)
+        stream, conditions = problem.tasks(self.images, run.seed), Conditions(problem.test_samples)
+        unlabelled = self._unlabelled if problem.pretraining else None
+        Evaluation.__init__(self, self.model, stream, conditions, unlabelled)
 
     def results(self) -> dict[str, Any]:
-        """The accuracy matrix without its NaN, the model's size, and what its map found."""
-        results = {
-            "accuracy": without_nan(self.evaluation.accuracy.round(5)),
-            "last_short_test": self.evaluation.last_short_test,
-            "parameters": self.model.n_parameters_,
-            "stored": self.model.n_stored_,
-        }
+        """Those of any `Evaluation`, the number of weights, and what the learner's map found."""
+        results = super().results() | {"parameters": self.model.n_parameters_}
+        results["accuracy"] = [np.round(row, 5).tolist() for row in results["accuracy"]]
         if isinstance(self.model, SOMLP):
             results |= self._map() if self.run.seed == 0 else {}
             results["batch_mask_accuracy"] = self._batch_mask_accuracy()
@@ -173,8 +146,8 @@ class StreamTraining(Training):
             prototypes.reshape(-1, prototypes.shape[2]), Lattice(prototypes.shape[:2])
         )
         masks = []
-        for i in range(len(self.stream)):
-            gates = self.model.gates(self.stream[i].test()[0].mean(axis=0, keepdims=True)).ravel()
+        for task in self.stream:
+            gates = self.model.gates(task.test()[0].mean(axis=0, keepdims=True)).ravel()
             nodes = np.flatnonzero(gates >= FAINTEST_GATE)
             masks.append([nodes.tolist(), gates[nodes].astype(float).round(2).tolist()])
         return {"u_matrix": distances.astype(float).round(3).tolist(), "masks": masks}
@@ -182,6 +155,6 @@ class StreamTraining(Training):
     def _batch_mask_accuracy(self) -> float:
         reading = self.model.prediction_mask
         self.model.prediction_mask = "batch"
-        accuracy = np.mean([self.evaluation.test(i) for i in range(len(self.stream))])
+        accuracy = np.mean([self.test(i) for i in range(len(self.stream))])
         self.model.prediction_mask = reading
         return round(float(accuracy), 6)

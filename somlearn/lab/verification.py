@@ -21,7 +21,7 @@ from ..base.checks import check_number
 from ..base.files import shipped
 from ..base.jobs import in_workers, work_on
 from ..base.records import Record, Records
-from ..continual.data.idx import Dataset
+from ..continual.data.digits import Dataset
 from .reproduction import EXPERIMENTS, Reproduction
 from .runs import Run
 from .studies.soc import TOLERANCE

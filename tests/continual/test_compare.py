@@ -1,9 +1,14 @@
 """`compare`: its runs, its folder, its failures, Table 1, and its tables and plots."""
 
 import importlib
+import json
 import os
+import shutil
+import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -12,13 +17,14 @@ from distributed import LocalCluster
 from sklearn.linear_model import SGDClassifier
 from sklearn.naive_bayes import GaussianNB
 
-from somlearn import SOMLP
+from somlearn import EWC, GEM, MLP, SOMLP, ExperienceReplay, SubspaceMap
 from somlearn.base import jobs as scheduler
 from somlearn.base.drawing import escaped
 from somlearn.base.jobs import work_on
+from somlearn.base.records import Records, read_record
 from somlearn.continual import compare, evaluate, permuted, rotated, split
-from somlearn.continual.comparison import comparing, table1
-from somlearn.continual.data.idx import Dataset
+from somlearn.continual.comparison import comparing
+from somlearn.continual.data.digits import Dataset
 
 
 class Guess:
@@ -43,12 +49,15 @@ def tasks(seed):
 
 @pytest.fixture
 def computed(monkeypatch):
-    """The names of the jobs that are worked on. They run in this process, which is quicker."""
+    """The names of the runs that are worked on. They run in this process, which is quicker."""
     names = []
     monkeypatch.setattr(scheduler, "in_workers", scheduler.in_this_process)
-    monkeypatch.setattr(
-        scheduler, "work_on", lambda job, *rest: names.append(job.name) or work_on(job, *rest)
-    )
+
+    def noting(job, *rest):
+        names.extend([] if job.name.startswith("replay") else [job.name])
+        return work_on(job, *rest)
+
+    monkeypatch.setattr(scheduler, "work_on", noting)
     return names
 
 
@@ -80,6 +89,133 @@ def test_only_what_changed_is_computed_again(computed, tmp_path, monkeypatch):
     assert n_computed(Guess(0.6)) == n_computed(Guess(), test_samples=5) == 2
     monkeypatch.setattr(Guess, "predict", lambda self, X: np.zeros(len(X)))
     assert n_computed(Guess()) == 2
+
+
+ONES = [(np.zeros((20, 2)), np.arange(20) % 2, np.zeros((20, 2)), np.ones(20, int))]
+
+
+def accuracy(learner, folder, stream=ONES):
+    options = {"seeds": 1, "folder": folder, "n_jobs": 1, "progress": False}
+    return compare({"mine": learner}, {"ones": stream}, **options).runs.average_accuracy[0]
+
+
+class FromFile:
+    """It answers 0 during its first `wait` chunks, and then what its file said."""
+
+    def __init__(self, path, wait=0):
+        self.path, self.wait, self.answer = path, wait, int(Path(path).read_text())
+
+    def partial_fit(self, X, y):
+        self.wait -= 1
+
+    def predict(self, X):
+        return np.full(len(X), self.answer * (self.wait < 0))
+
+
+class FromEnvironment:
+    def partial_fit(self, X, y):
+        if os.environ["ANSWER"] == "crash":
+            os._exit(1)
+
+    def predict(self, X):
+        return np.full(len(X), int(os.environ["ANSWER"]))
+
+
+@pytest.mark.parametrize("wait", [0, 2])
+def test_a_new_checkpoint_is_a_new_learner_even_if_it_shows_late(computed, tmp_path, wait):
+    for answer, n_computed in (0, 1), (0, 1), (1, 2), (1, 2):
+        (checkpoint := tmp_path / "backbone").write_text(str(answer))
+        assert accuracy(FromFile(str(checkpoint), wait), tmp_path, ONES * 3) == answer
+        assert len(computed) == n_computed
+
+
+def test_a_changed_environment_variable_is_seen(computed, tmp_path, monkeypatch, caplog):
+    for answer, n_computed in (0, 1), (0, 1), (1, 2), (1, 2):
+        monkeypatch.setenv("ANSWER", str(answer))
+        assert accuracy(FromEnvironment(), tmp_path) == answer and len(computed) == n_computed
+    assert caplog.text.count("begin differently") == 1
+
+
+def test_a_replay_that_crashes_serves_nothing_stale_and_loses_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANSWER", "1")
+    assert accuracy(FromEnvironment(), tmp_path) == 1
+    stored = (record := next(tmp_path.glob("*.json"))).read_bytes()
+    monkeypatch.setenv("ANSWER", "crash")
+    with pytest.warns(RuntimeWarning, match="worker process died"):
+        assert np.isnan(accuracy(FromEnvironment(), tmp_path))
+    assert record.read_bytes() == stored
+
+
+def test_a_checkpoint_of_another_learner_is_not_resumed(computed, tmp_path, monkeypatch):
+    def make(seed):
+        return MLP(hidden=int(os.environ["HIDDEN"]), random_state=seed)
+
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(scheduler, "CHECKPOINT_SECONDS", 0)
+    for hidden, n_steps in ("4", 1), ("5", 3):
+        monkeypatch.setenv("HIDDEN", "4")
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Records, "write", stop)
+            accuracy(make, tmp_path / hidden, tasks)
+        computed.clear()
+        monkeypatch.setenv("HIDDEN", hidden)
+        assert (
+            accuracy(make, tmp_path / hidden, tasks) == evaluate(make(0), tasks(0)).average_accuracy
+        )
+        assert len(computed) == n_steps
+
+
+def test_a_folder_changes_no_result_and_what_is_the_same_is_reused(computed, tmp_path):
+    kinds = partial(MLP, hidden=4), partial(EWC, hidden=4), partial(GEM, hidden=4)
+    kinds += partial(SOMLP, shape=(3, 3)), partial(ExperienceReplay, hidden=4)
+    learners = {i: lambda seed, kind=kind: kind(random_state=seed) for i, kind in enumerate(kinds)}
+    learners |= {"map": lambda seed: SubspaceMap(), "guess": Guess(), "SGD": SGDClassifier()}
+    without, first, again = (
+        compare(learners, {"a": tasks}, seeds=1, folder=folder).runs.drop(columns="seconds")
+        for folder in (None, tmp_path, tmp_path)
+    )
+    assert without.equals(first) and first.equals(again) and len(computed) == 2 * len(learners)
+
+
+SCRIPT = """
+import numpy as np, torch
+from somlearn.continual import compare
+
+class Mine:
+    def __init__(self):
+        self.network, self.n_chunks = torch.nn.Linear(2, 2), 0
+
+    def partial_fit(self, X, y):
+        self.network.bias.data += torch.rand(2)
+        self.n_chunks += 1
+
+    def predict(self, X):
+        return np.full(len(X), ANSWER if self.n_chunks > 1 else 0)
+
+ones = [(np.zeros((4, 2)), [0, 1, 0, 1], np.zeros((1, 2)), [1])] * 2
+runs = compare({"a": Mine()}, {"a": ones}, seeds=1, folder=".", n_jobs=1, progress=False).runs
+print(runs.average_accuracy[0], runs.seconds[0])
+"""
+
+
+@pytest.mark.long
+def test_a_network_in_a_script_is_reused_until_its_code_is_edited(tmp_path):
+    printed = []
+    for answer in "001":
+        (script := tmp_path / "script.py").write_text(SCRIPT.replace("ANSWER", answer))
+        ran = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+        assert ran.returncode == 0 and "begin differently" not in ran.stderr, ran.stderr
+        printed.append(ran.stdout.split())
+    assert printed[0] == printed[1] and [each[0] for each in printed] == ["0.0", "0.0", "1.0"]
+
+
+def test_a_folder_of_format_1_is_left_as_it_is(computed, tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "saved/format1_compare", tmp_path / "runs")
+    stored = (record := next((tmp_path / "runs").glob("*.json"))).read_bytes()
+    assert accuracy(SGDClassifier(), tmp_path / "runs", tasks) > 0 and record.read_bytes() == stored
+    assert read_record(record)["run"] == json.loads(stored)["run"]
 
 
 def test_a_library_that_is_upgraded_meanwhile_is_seen(computed, tmp_path, monkeypatch):
@@ -158,17 +294,16 @@ def paper(digits, monkeypatch):
     data = Dataset(
         digits.train_images[:30], digits.y_train[:30], digits.test_images[:9], digits.y_test[:9]
     )
-    runs = table1.shipped_runs()
+    runs = comparing.shipped_runs()
     for _, record in runs:
-        problem = record["run"]["problem"]
-        problem.update(data=data.sha256, samples_per_task=problem["samples_per_task"] // 2000)
+        record["run"]["problem"]["data"] = data.sha256
     monkeypatch.setattr(comparing, "shipped_runs", lambda: runs)
     return data
 
 
 def test_table_1_joins_without_being_run(computed, paper):
-    streams = {"x": lambda seed: rotated(paper, random_state=seed), "y": tasks}
-    streams["only seed 1"] = permuted(paper, random_state=1)
+    streams = {"x": lambda seed: permuted(paper, random_state=seed), "y": tasks}
+    streams["only seed 1"] = rotated(paper, random_state=1)
     results = compare({"MLP": Guess()}, streams, seeds=2, table1=True)
     joined = results.runs[results.runs.shipped]
     assert len(computed) == 6 and joined.groupby("stream").seed.agg(set).to_dict() == {
@@ -219,7 +354,9 @@ def test_latex_reads_nothing_into_text():
     [
         ({"learners": [Guess()]}, "learners must be a dict"),
         ({"learners": {"a": Guess}}, r"learners\['a'\]: Guess is a class"),
-        ({"learners": {"a": Guess(fail=(x for x in "a"))}}, "cannot be sent to a worker"),
+        ({"learners": {"a": Guess(fail=(x for x in "a"))}}, "cannot be made again"),
+        ({"learners": {"a": partial(Guess, (x for x in "a"))}}, "cannot be sent to a worker"),
+        ({"chunk_size": 0}, "chunk_size must be"),
         ({"streams": {}}, "at least one"),
         ({"seeds": 0}, "seeds must be"),
         ({"seeds": [-1]}, "A seed must be"),

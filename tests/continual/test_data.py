@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from somlearn.continual import mnist
-from somlearn.continual.data import idx as data
+from somlearn.continual.data import digits as data
 
 IMAGES, LABELS, TEST_IMAGES, TEST_LABELS = data.FILES
 

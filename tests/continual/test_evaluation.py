@@ -23,8 +23,8 @@ from somlearn.continual import (
     rotated,
     split,
 )
-from somlearn.continual.data.orders import shuffled
 from somlearn.continual.data.result import Result
+from somlearn.continual.data.tasks import shuffled
 
 
 class Spy:

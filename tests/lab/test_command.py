@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 from test_runs import started, wait_for
 
-from somlearn.continual.data.idx import write_sample
+from somlearn.continual.data.digits import write_sample
 from somlearn.lab.cli import main
 from somlearn.lab.notebooks import output_texts
 from somlearn.lab.reproduction import EXPERIMENTS

@@ -48,7 +48,7 @@ def reference(run):
     if hasattr(work.model, "_weights"):
         learnt = work.model._weights[2]
     elif isinstance(run.problem, StreamProblem):
-        learnt = work.evaluation.accuracy[-1] / 100  # a few rows may fall the other way
+        learnt = work.accuracy[-1] / 100  # a few rows may fall the other way
     else:
         learnt = work.results().get("scores") or work.model.history_.sum()
     return [round(float(each), 6) for each in learnt]

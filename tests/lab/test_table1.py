@@ -1,38 +1,29 @@
-"""`compare` knows which shipped records are the rows of Table 1.
+"""`compare` finds which shipped records are the rows of Table 1."""
 
-After a change to those runs, `python tests/lab/test_table1.py` writes `table1.json` again.
-"""
-
-import json
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from somlearn.base.records import digest
+from somlearn.continual.comparison.comparing import runs_on, shipped_runs
 from somlearn.continual.comparison.results import Comparison, row_of
-from somlearn.continual.comparison.table1 import described, runs_on, shipped_runs
 from somlearn.lab.runs import LEARNERS
 from somlearn.lab.settings import read_settings
 from somlearn.lab.studies import somlp
 
 ROOT = Path(__file__).parents[2]
-INDEX = ROOT / "somlearn/continual/comparison/table1.json"
 
 
 def table1_runs():
-    return [run for run in somlp.runs(read_settings("paper")) if run.labels["part"] == "table1"]
+    """Those of the experiment. A run on shorter tasks than the paper's joins no comparison."""
+    runs = [run for run in somlp.runs(read_settings("paper")) if run.labels["part"] == "table1"]
+    return [run for run in runs if run.problem.samples_per_task == 60_000]
 
 
-def index():
-    runs = table1_runs()
-    return {
-        method: [run.name for run in runs if run.labels["method"] == method]
-        for method in somlp.METHODS
-    }
-
-
-def test_the_index_names_the_runs_of_the_experiment():
-    assert json.loads(INDEX.read_text()) == index(), "Run: python tests/lab/test_table1.py"
+def test_they_are_exactly_the_runs_of_the_experiment():
+    found = [(method, digest(record["run"])) for method, record in shipped_runs()]
+    assert found == [(run.labels["method"], digest(run.configuration)) for run in table1_runs()]
 
 
 def test_a_row_joins_the_stream_that_the_experiment_makes(digits):
@@ -47,15 +38,11 @@ def test_a_row_joins_the_stream_that_the_experiment_makes(digits):
 def test_the_rows_give_the_numbers_of_the_report():
     rows = []
     for method, record in shipped_runs():
-        run, row = record["run"], row_of(described(record), list(range(20)), False)
+        run, row = record["run"], row_of(record)
         assert row["needs_task"] == LEARNERS[run["learner"]].kind.needs_task
         assert row["pretrained"] == method.startswith("SOMLP")
         rows += [row | {"learner": method, "stream": run["problem"]["stream"], "seed": run["seed"]}]
     ours = Comparison(rows).summary()
-    report = pd.read_csv(ROOT / "figures/somlp/table1.csv")
+    report = pd.read_csv(ROOT / "figures/somlp/table1.csv").query("samples_per_task == 60_000")
     assert (100 * ours.average_accuracy).round(1).tolist() == report.ours.tolist()
     assert ours.seeds.tolist() == report.seeds.tolist()
-
-
-if __name__ == "__main__":
-    INDEX.write_text(json.dumps(index(), indent=1) + "\n")

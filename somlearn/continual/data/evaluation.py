@@ -4,40 +4,41 @@
 
 # %% auto #0
 __all__ = [
+    "SCORES",
     "SMALLEST_CHUNK",
     "USUAL_CHUNK",
+    "Conditions",
     "Evaluation",
-    "as_stream",
     "check_learner",
-    "check_sizes",
+    "classes_of",
+    "count_numbers",
     "evaluate",
+    "predict_among",
+    "takes_task",
 ]
 
 # %% ../../../nbs/continual/data/evaluation.ipynb #20d586c6
 import inspect
 import math
+import numbers
 import warnings
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
-from somlearn.continual.data.known_task import (
-    check_can_use_task,
-    classes_of,
-    predict_among,
-    takes_task,
-)
-
-from ...base.checks import check_number
+from ...base.checks import Whole, batches, check_limits
 from ...base.jobs import Work
-from .arrays import is_dataset, tasks_in
-from .result import Result, without_nan
-from .tasks import Stream
+from .result import Result, read_result
+from .tasks import Samples, Stream, Task, as_stream, with_columns
 
 # %% ../../../nbs/continual/data/evaluation.ipynb #d3b246e1
 SMALLEST_CHUNK, USUAL_CHUNK = 80, 2000
@@ -54,29 +55,105 @@ def _chunk_size(learner: Any, stream: Stream) -> int:
     return int(math.ceil(USUAL_CHUNK / batch_size) * batch_size)
 
 
+# %% ../../../nbs/continual/data/evaluation.ipynb #beb521ff
+SCORES = ("decision_function", "predict_log_proba", "predict_proba")
+
+
+def classes_of(task: Task) -> NDArray[Any]:
+    """The labels that occur in `task`."""
+    labels = [task.train(rows.start, rows.stop)[1] for rows in batches(len(task), 2000)]
+    return np.unique(np.concatenate([*labels, task.test()[1]]))
+
+
+def takes_task(learner: Any) -> bool:
+    """Whether the `predict` of `learner` can be told the task."""
+    return "task" in inspect.signature(learner.predict).parameters
+
+
+def predict_among(
+    learner: Any, X: Any, allowed: NDArray[Any], classes: NDArray[Any]
+) -> NDArray[Any] | None:
+    """The best of the `allowed` classes for each row, or None if `learner` knows none of them.
+
+    The columns of its scores are its `classes_`, or else `classes`.
+    """
+    classes = np.asarray(getattr(learner, "classes_", classes))
+    if not (columns := np.isin(classes, allowed)).any():
+        return None
+    method = next(name for name in SCORES if hasattr(learner, name))
+    with np.errstate(divide="ignore"):  # the logarithm of a probability of zero
+        scores = np.asarray(getattr(learner, method)(X))
+    if scores.ndim == 1:  # scikit-learn gives two classes one score, that of the second
+        scores = np.column_stack([-scores, scores])[:, -len(classes) :]
+    if scores.shape != (len(X), len(classes)):
+        raise ValueError(
+            f"{type(learner).__name__}.{method} must give a column for each of {len(classes):,} "
+            f"classes, or classes_ must name its columns; got the shape {scores.shape}"
+        )
+    return np.asarray(classes[columns][scores[:, columns].argmax(axis=1)])
+
+
+# %% ../../../nbs/continual/data/evaluation.ipynb #11733dfe
+def count_numbers(learner: Any) -> int:
+    """The numbers in all the arrays and containers that `learner` holds."""
+    total, waiting, met = 0, [learner], {}
+    skipped = str | bytes | numbers.Number | type | ModuleType | np.random.RandomState
+    while waiting:
+        if isinstance(thing := waiting.pop(), skipped) or id(thing) in met:
+            continue
+        met[id(thing)] = thing
+        if isinstance(thing, np.ndarray) and thing.dtype == object:
+            waiting.append(thing.tolist())
+        elif issparse(thing):
+            total += thing.nnz
+        elif hasattr(thing, "__array__") and hasattr(thing, "shape"):
+            total += math.prod(thing.shape)
+        elif isinstance(thing, Mapping | list | tuple | set | deque):
+            items = list(thing.values() if isinstance(thing, Mapping) else thing)
+            total += sum(isinstance(x, numbers.Number) and not isinstance(x, bool) for x in items)
+            waiting += items
+        else:  # A single number among its attributes is a setting or a counter.
+            slots = [x for kind in type(thing).__mro__ for x in vars(kind).get("__slots__", ())]
+            waiting += [*getattr(thing, "__dict__", {}).values()]
+            waiting += [getattr(thing, x, None) for x in slots if not x.startswith("__")]
+    return total
+
+
 # %% ../../../nbs/continual/data/evaluation.ipynb #1239f7d5
+@dataclass(frozen=True)
+class Conditions:
+    """How a learner is fed and tested. These are arguments of `evaluate` and of `compare`."""
+
+    test_samples: int | None = None
+    chunk_size: int | None = None
+    forward_transfer: bool = False
+    task_known: bool = False
+
+    def __post_init__(self) -> None:
+        size = Whole(1, also=(None,))
+        check_limits(self, {"test_samples": size, "chunk_size": size})
+
+
 class Evaluation(Work):
-    """A learner's progress through a stream: `position` samples learnt, and the tests so far."""
+    """A learner's progress through a stream: `position` samples learnt, and the tests so far.
+
+    `unlabelled` is a function that makes the rows to pretrain on, if there are any.
+    """
 
     def __init__(
         self,
         learner: Any,
         stream: Stream,
-        test_samples: int | None = None,
-        chunk_size: int | None = None,
-        *,
+        conditions: Conditions,
         unlabelled: Callable[[], Any] | None = None,
-        forward_transfer: bool = False,
-        task_known: bool = False,
     ) -> None:
-        self.unlabelled = unlabelled  # it makes the rows to pretrain on
-        self.forward_transfer, self.task_known = forward_transfer, task_known
+        self.learner, self.stream = learner, stream
+        self.conditions, self.unlabelled = conditions, unlabelled
+        self.chunk_size = int(conditions.chunk_size or _chunk_size(learner, stream))
+        self.taken = np.zeros(len(stream), np.int64)  # the samples learnt of each task
+        self.accuracy = np.full((len(stream.ends), len(stream)), np.nan)
         self.head_starts: list[float] = []
         self.last_short_test: list[float] | None = None
-        self.learner, self.stream, self.test_samples = learner, stream, test_samples
-        self.chunk_size = int(chunk_size or _chunk_size(learner, stream))
-        self.ends, self.taken = stream.ends, np.zeros(len(stream), np.int64)
-        self.accuracy = np.full((len(self.ends), len(stream)), np.nan)
         arguments = inspect.signature(learner.partial_fit).parameters.values()
         self.takes_classes = any(
             each.name == "classes" or each.kind == each.VAR_KEYWORD for each in arguments
@@ -87,50 +164,50 @@ class Evaluation(Work):
         """The number of samples learnt."""
         return int(self.taken.sum())
 
-    @position.setter
-    def position(self, stop: int) -> None:
-        start = self.position if stop >= self.position else 0
-        passed = np.bincount(self.stream.sample_tasks[start:stop], minlength=len(self.taken))
-        self.taken = passed + (self.taken if start else 0)
-
-    @property
-    def finished(self) -> bool:
-        """Whether the whole stream is learnt."""
-        return bool(self.position == self.ends[-1])
-
     @property
     def done(self) -> float:
         """The share of the stream that is learnt."""
-        return float(self.position / self.ends[-1])
+        return float(self.position / self.stream.ends[-1])
 
     def advance(self) -> None:
         """Learn one chunk, and test if it ends a stretch. Before the first chunk, pretrain."""
         if self.unlabelled and self.position == 0:
             self.learner.pretrain(self.unlabelled())
-        stream, stretch = self.stream, int(np.searchsorted(self.ends, self.position, side="right"))
-        stop = min(self.position + self.chunk_size, int(self.ends[stretch]))
+        stream, n_rows = self.stream, self.conditions.test_samples
+        stretch = int(np.searchsorted(stream.ends, self.position, side="right"))
+        stop = min(self.position + self.chunk_size, int(stream.ends[stretch]))
         told: dict[str, Any] = {"classes": stream.classes} if self.takes_classes else {}
         if getattr(self.learner, "needs_task", False):
             told["task"] = int(stream.stretch_tasks[stretch])
-        self.learner.partial_fit(*stream._next(self.taken, stop), **told)
-        self.position = stop
-        if self.finished:
-            tasks = range(len(stream))
-            self.accuracy[stretch] = [self.test(task) for task in tasks]
-            if self.test_samples is not None:
-                self.last_short_test = [self.test(task, self.test_samples) for task in tasks]
-        elif stop == self.ends[stretch]:
+        X, y = self._take_samples(stop)
+        self.learner.partial_fit(with_columns(X, stream.columns), y, **told)
+        if stop == stream.ends[-1]:
+            self.accuracy[stretch] = [self.test(task) for task in range(len(stream))]
+            if n_rows is not None:
+                self.last_short_test = [self.test(task, n_rows) for task in range(len(stream))]
+        elif stop == stream.ends[stretch]:
             for task in (seen := set(stream.stretch_tasks[: stretch + 1].tolist())):
-                self.accuracy[stretch, task] = self.test(task, self.test_samples)
+                self.accuracy[stretch, task] = self.test(task, n_rows)
             coming = int(stream.stretch_tasks[stretch + 1])
-            if self.forward_transfer and coming not in seen:
-                self.head_starts.append(self.test(coming, self.test_samples) - self._chance(coming))
+            if self.conditions.forward_transfer and coming not in seen:
+                self.head_starts.append(self.test(coming, n_rows) - self._chance(coming))
+
+    def predict(self, X: NDArray[Any], task: int) -> Any:
+        """The learner's answers to rows of `task`, or None if it knows none of its classes."""
+        learner, known = self.learner, self.conditions.task_known
+        rows = with_columns(X, self.stream.columns)
+        # The baseline with a mask for each task is always told which task it is tested on.
+        if getattr(learner, "is_oracle", False) or (known and takes_task(learner)):
+            return learner.predict(rows, task=task)
+        if known:
+            return predict_among(learner, rows, self._task_classes[task], self.stream.classes)
+        return learner.predict(rows)
 
     def test(self, task: int, n_samples: int | None = None) -> float:
         """The learner's accuracy on one task, now."""
         X, y = self.stream[task].test(n_samples)
-        if (answers := self._predict(self.stream._named(X), task)) is None:
-            return self._chance(task)  # It knows none of the task's classes, and can only guess.
+        if (answers := self.predict(X, task)) is None:
+            return self._chance(task)
         predicted = np.asarray(answers)
         name = type(self.learner).__name__
         if predicted.size != len(y):
@@ -144,18 +221,25 @@ class Evaluation(Work):
             warnings.warn(message, stacklevel=4)
         return float(right.mean())
 
-    def result(self) -> Result:
-        """What the tests found."""
-        tasks = self.stream.stretch_tasks.tolist()
-        return Result(
-            self.accuracy, tasks[-1], tasks, self.head_starts, self.task_known, self.last_short_test
-        )
+    def test_results(self) -> dict[str, Any]:
+        """What the tests found, as JSON data that `read_result` turns into a `Result`."""
+        return {
+            "accuracy": [row[~np.isnan(row)].tolist() for row in self.accuracy],
+            "stretch_tasks": self.stream.stretch_tasks.tolist(),
+            "head_starts": self.head_starts,
+            "task_known": bool(self.conditions.task_known),
+            "last_short_test": self.last_short_test,
+        }
 
     def results(self) -> dict[str, Any]:
-        """What the tests found, as a record holds it."""
-        asked = {"head_starts": self.head_starts} if self.forward_transfer else {}
-        short = {"last_short_test": self.last_short_test} if self.last_short_test else {}
-        return {"accuracy": without_nan(self.accuracy), **short, **asked}
+        """What a record keeps: the tests, the learner's size, and what help it had."""
+        stored = getattr(self.learner, "n_stored_", None)
+        return self.test_results() | {
+            "class": type(self.learner).__name__,
+            "stored": int(count_numbers(self.learner) if stored is None else stored),
+            "pretrained": self.unlabelled is not None,
+            "needs_task": bool(getattr(self.learner, "needs_task", False)),
+        }
 
     def state(self) -> dict[str, Any]:
         """What `restore` needs. Only somlearn's own learners can give it."""
@@ -169,20 +253,26 @@ class Evaluation(Work):
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from `state`."""
         self.learner._restore(state["model"])
-        self.position, self.accuracy = state["position"], state["accuracy"].copy()
+        learnt = self.stream.sample_tasks[: state["position"]]
+        self.taken = np.bincount(learnt, minlength=len(self.stream))
+        self.accuracy = state["accuracy"].copy()
         self.head_starts = list(state.get("head_starts", []))
 
-    def _predict(self, X: Any, task: int) -> Any:
-        learner = self.learner
-        # The baseline with a mask for each task is always told which task it is tested on.
-        if getattr(learner, "_is_oracle", False) or (self.task_known and takes_task(learner)):
-            return learner.predict(X, task=task)
-        if self.task_known:
-            return predict_among(learner, X, self._task_classes[task], self.stream.classes)
-        return learner.predict(X)
+    def _take_samples(self, stop: int) -> Samples:
+        """The stream's samples from `position` up to `stop`, which becomes the new position."""
+        which, parts = self.stream.sample_tasks[self.position : stop], []
+        for task, count in zip(*np.unique(which, return_counts=True), strict=True):
+            parts.append(self.stream[task].train(self.taken[task], self.taken[task] + count))
+            self.taken[task] += count
+        if len(parts) == 1:
+            return parts[0]
+        places = which.argsort(kind="stable").argsort()
+        X, y = (np.concatenate(each)[places] for each in zip(*parts, strict=True))
+        return X, y
 
     def _chance(self, task: int) -> float:
-        return 1 / len(self._task_classes[task] if self.task_known else self.stream.classes)
+        known = self.conditions.task_known
+        return 1 / len(self._task_classes[task] if known else self.stream.classes)
 
     @cached_property
     def _task_classes(self) -> list[NDArray[Any]]:
@@ -203,22 +293,11 @@ def check_learner(learner: Any, *, pretrain: bool = False, task_known: bool = Fa
         kind = tags.estimator_type or ("transformer" if tags.transformer_tags else "classifier")
         if kind != "classifier":
             raise ValueError(f"evaluate needs a classifier, and {name} is a {kind}")
-    if task_known:
-        check_can_use_task(learner)
-
-
-def check_sizes(**sizes: int | None) -> None:
-    """Raise `ValueError` unless each of `sizes` is None or a number of rows."""
-    for name, value in sizes.items():
-        if value is not None:
-            check_number(name, value, 1, integer=True)
-
-
-def as_stream(given: Any) -> Stream:
-    """`given` if it is a `Stream`, or else the stream of its tasks."""
-    if isinstance(given, Stream):
-        return given
-    return Stream.from_tasks(tasks_in(given) if is_dataset(given) else given)
+    if task_known and not (takes_task(learner) or any(hasattr(learner, each) for each in SCORES)):
+        raise ValueError(
+            f"task_known needs {name} to have decision_function or predict_proba, or a predict "
+            "that takes task="
+        )
 
 
 def evaluate(
@@ -255,16 +334,9 @@ def evaluate(
     `to_frame()`, `plot()` and `plot_matrix()`.
     """
     check_learner(learner, pretrain=pretrain is not None, task_known=task_known)
-    check_sizes(test_samples=test_samples, chunk_size=chunk_size)
-    evaluation = Evaluation(
-        learner,
-        as_stream(stream),
-        test_samples,
-        chunk_size,
-        unlabelled=None if pretrain is None else lambda: pretrain,
-        forward_transfer=forward_transfer,
-        task_known=task_known,
-    )
-    while not evaluation.finished:
+    conditions = Conditions(test_samples, chunk_size, forward_transfer, task_known)
+    unlabelled = None if pretrain is None else lambda: pretrain
+    evaluation = Evaluation(learner, as_stream(stream), conditions, unlabelled)
+    while evaluation.done < 1:
         evaluation.advance()
-    return evaluation.result()
+    return read_result(evaluation.test_results())

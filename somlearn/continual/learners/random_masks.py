@@ -24,7 +24,7 @@ from .network import Layers
 class RandomMasks(Learner):
     """SOMLP's network and summed loss, with a random `share` of the units open for each task."""
 
-    needs_task = _is_oracle = True
+    needs_task = is_oracle = True
     algorithm = "fast"
 
     hidden: int = 1600

@@ -29,7 +29,7 @@ from cpuinfo import get_cpu_info
 from ...base.files import write_atomically
 from ...base.jobs import one_thread
 from ...continual import EWC, GEM, MLP, SOMLP, SubspaceMap, permuted, rotated
-from ...continual.data.idx import Dataset
+from ...continual.data.digits import Dataset
 from ...continual.data.tasks import Stream
 
 # %% ../../../nbs/lab/peers/learner_benchmark.ipynb #8a4f5506

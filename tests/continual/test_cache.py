@@ -1,4 +1,4 @@
-"""A fingerprint follows all that can change a result, and nothing else."""
+"""How `compare` makes a learner for each run, and the fingerprints that name its result."""
 
 import importlib
 import os
@@ -15,10 +15,9 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from somlearn import MLP
 from somlearn.continual import Stream, fading, permuted
-from somlearn.continual.comparison import copies
-from somlearn.continual.comparison.copies import Parcel, recipe
-from somlearn.continual.comparison.fingerprints import fingerprint, stream_fingerprint
-from somlearn.continual.comparison.work import count_numbers
+from somlearn.continual.comparison import cache
+from somlearn.continual.comparison.cache import Recipe, fingerprint, stream_fingerprint
+from somlearn.continual.data.evaluation import count_numbers
 
 SOURCE = """
 import abc, contextlib, dataclasses, enum, functools, threading
@@ -77,7 +76,8 @@ def learner_in(source):
 
 
 def key(learner):
-    return Parcel(recipe(learner)).fingerprint
+    cache.hash_of_package.cache_clear()
+    return Recipe(learner).fingerprint
 
 
 @pytest.mark.parametrize(
@@ -90,16 +90,16 @@ def test_any_change_to_the_code_or_a_setting_is_seen(old, new):
 
 def test_comments_lines_unused_code_and_use_change_nothing():
     learner = learner_in("# A note.\n\n" + SOURCE + "def unused(): return 1")
-    learner.predict(None)
+    type(learner)().predict(None)
     assert key(learner) == key(learner_in(SOURCE))
 
 
 def test_it_is_the_same_in_another_process_to_which_the_learner_travels():
     code = (
-        "import pickle, sys; from somlearn.continual.comparison.copies import *\n"
-        f"exec({SOURCE!r}); print(Parcel(recipe(learner)).fingerprint)\n"
-        "del Mine, Base, cached; parcel, draw = pickle.load(sys.stdin.buffer)\n"
-        "print(parcel(0).predict(None), draw(0))"
+        "import pickle, sys; from somlearn.continual.comparison.cache import *\n"
+        f"exec({SOURCE!r}); print(Recipe(learner).fingerprint)\n"
+        "del Mine, Base, cached; recipe, draw = pickle.load(sys.stdin.buffer)\n"
+        "print(recipe(0).predict(None), draw(0))"
     )
 
     def draw(seed):
@@ -107,13 +107,13 @@ def test_it_is_the_same_in_another_process_to_which_the_learner_travels():
 
         return torch.rand(1).item()
 
-    parcel, draw = Parcel(recipe(learner_in(SOURCE))), Parcel(draw)
+    recipe, draw = Recipe(learner_in(SOURCE)), Recipe(draw)
     printed = subprocess.check_output(
         [sys.executable, "-c", code],
-        input=pickle.dumps((parcel, draw)),
+        input=pickle.dumps((recipe, draw)),
         env=os.environ | {"PYTHONHASHSEED": "5"},
     )
-    here = parcel.fingerprint, parcel(0).predict(None), draw(0)
+    here = recipe.fingerprint, recipe(0).predict(None), draw(0)
     assert printed.decode().split() == [*map(str, here)]
 
 
@@ -139,6 +139,7 @@ def module(tmp_path, monkeypatch):
         "import my_helpers\ndef make(seed): return my_helpers.step()",
         "from my_helpers import step\ndef make(seed): return step()",
         "def make(seed):\n from my_helpers import step\n return step()",
+        "def make(seed):\n import os, my_helpers as h\n return h.step()",
     ],
 )
 def test_a_helper_in_another_file_is_seen(module, source):
@@ -149,10 +150,22 @@ def test_a_helper_in_another_file_is_seen(module, source):
     assert keys[0] == keys[1] != keys[2]
 
 
+def test_a_file_that_was_edited_and_not_imported_again_is_not_taken_for_the_new(module, tmp_path):
+    old, new = module("my_method", "def make(seed): return 1").make, "def make(seed): return 2"
+    (tmp_path / "my_method.py").write_text(new)
+    assert key(old) != key(module("my_method", new).make)
+
+
+def test_a_variable_that_is_only_named_like_an_attribute_changes_nothing(module):
+    method = module("my_method", "results = 1\ndef make(seed): return seed.results")
+    before, method.results = key(method.make), 2
+    assert key(method.make) == before
+
+
 def test_the_code_that_runs_is_the_code_that_was_hashed(module, monkeypatch):
-    sent = pickle.dumps(Parcel(module("my_method", "def make(seed): return 'old'").make))
+    sent = pickle.dumps(Recipe(module("my_method", "def make(seed): return 'old'").make))
     module("my_method", "def make(seed): return 'edited meanwhile'")
-    monkeypatch.setattr(copies, "_PACKED_HERE", {})
+    monkeypatch.setattr(cache, "_MADE_HERE", {})
     assert pickle.loads(sent)(0) == "old"
 
 
@@ -203,7 +216,7 @@ class Wider(MLP):
 
 @pytest.mark.parametrize("kind", [Drawn, Unkept])
 def test_a_constructor_that_draws_is_given_the_seed(kind):
-    first, again, other = (recipe(kind())(seed).weights for seed in (0, 0, 1))
+    first, again, other = (Recipe(kind())(seed).weights for seed in (0, 0, 1))
     assert first == again != other and key(kind()) == key(kind())
 
 
@@ -215,7 +228,7 @@ class Network:
 
 @pytest.mark.filterwarnings("error")
 def test_a_network_without_a_seed_is_drawn_anew_for_each():
-    first, again, other = (Parcel(recipe(Network()))(seed).layer.bias for seed in (0, 0, 1))
+    first, again, other = (Recipe(Network())(seed).layer.bias for seed in (0, 0, 1))
     assert first == again != other and key(Network()) == key(Network()) != key(Network(0.2))
 
 
@@ -225,33 +238,29 @@ def test_a_network_without_a_seed_is_drawn_anew_for_each():
         lambda learner: learner.layer.load_state_dict(Network().layer.state_dict()),
         lambda learner: learner.groups[0].update(lr=0.5),
         lambda learner: delattr(learner, "rate"),
+        lambda learner: setattr(learner, "needs_task", True),
+        lambda learner: setattr(learner, "means", {0: np.ones(2)}),
     ],
 )
-def test_a_network_that_cannot_be_made_again_is_copied_with_a_warning(change):
+def test_a_learner_that_was_changed_after_it_was_made_is_refused(change):
     change(learner := Network())
-    with pytest.warns(UserWarning, match="lambda seed: Network"):
-        assert fingerprint(recipe(learner)(3)) == fingerprint(learner)
+    with pytest.raises(ValueError, match=r"cannot be made again.*lambda seed: Network"):
+        Recipe(learner)
 
 
-def test_a_learner_that_has_learnt_is_copied_with_a_warning():
-    learner = Halved(0)
-    learner.means = {0: np.ones(2)}
-    with pytest.warns(UserWarning, match="drawn or learnt"):
-        assert recipe(learner)(3).means
+def test_a_constructor_that_changes_its_argument_is_refused():
+    with pytest.raises(ValueError, match="another 'rate'"):
+        Recipe(Halved(1))
 
 
-def test_a_copy_keeps_every_setting():
-    changed = Drawn()
-    changed.needs_task = True
-    assert recipe(changed)(3).needs_task and key(changed) != key(Drawn())
-    assert vars(recipe(Halved(1))(3)) == {"rate": 0.5, "random_state": 3}
-    wider = recipe(Wider(2, hidden=7))(3)
+def test_a_subclass_keeps_the_settings_of_its_base():
+    wider = Recipe(Wider(2, hidden=7))(3)
     assert (wider.extra, wider.hidden, wider.random_state) == (2, 7, 3)
 
 
 def test_an_estimator_starts_untrained_and_is_seeded_throughout():
     given = OneVsRestClassifier(SGDClassifier(alpha=0.5)).fit([[0], [1]], [0, 1])
-    made = recipe(given)(3)
+    made = Recipe(given)(3)
     assert (made.estimator.alpha, made.estimator.random_state) == (0.5, 3)
     assert not hasattr(made, "classes_") and given.estimator.random_state is None
 
