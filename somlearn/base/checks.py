@@ -6,10 +6,10 @@
 __all__ = [
     "SWITCH",
     "TIMES",
-    "Classifier",
     "Limits",
     "Pair",
     "Real",
+    "ScoreMixin",
     "Whole",
     "all_classes",
     "batches",
@@ -232,7 +232,7 @@ def all_classes(*groups: NDArray[Any]) -> NDArray[Any]:
     return classes
 
 
-class Classifier(ClassifierMixin):
+class ScoreMixin(ClassifierMixin):
     """scikit-learn's mixin for classifiers, with a score that reads labels exactly."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

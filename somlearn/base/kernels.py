@@ -6,6 +6,8 @@
 __all__ = [
     "WIDTH",
     "Function",
+    "add",
+    "dot",
     "filled",
     "jitable",
     "kernel",
@@ -30,9 +32,12 @@ from importlib.resources import files
 from importlib.util import resolve_name
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import config, njit, types
 from numba.extending import intrinsic, models, register_jitable, register_model
+
+from .types import Singles
 
 
 # %% ../../nbs/base/kernels.ipynb #7e00cf6a
@@ -64,9 +69,12 @@ def source_hash(module: str) -> str:
 
 # %% ../../nbs/base/kernels.ipynb #10a4b2cf
 Function = Callable[..., Any]
+_IS_COMPILING = not config.DISABLE_JIT  # type: ignore[attr-defined]
 
 
-def _compiled(function: Function, **options: Any) -> Function:
+def _compile(function: Function, **options: Any) -> Function:
+    if not _IS_COMPILING:
+        return function
     compiled: Any = njit(nogil=True, **options)(function)
     if _source(function.__module__):
         function.__qualname__ += f"_{source_hash(function.__module__)}"
@@ -77,20 +85,37 @@ def _compiled(function: Function, **options: Any) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile `function`, with leave to reorder its sums."""
-    return _compiled(function, fastmath={"reassoc", "contract"})
+    return _compile(function, fastmath={"reassoc", "contract"})
 
 
 def strict_kernel(function: Function) -> Function:
     """Compile `function`, rounding as Python does."""
-    return _compiled(function)
+    return _compile(function)
 
 
 # These functions allocate nothing, so they can do without the counting of references.
 jitable = register_jitable(_nrt=False, forceinline=True)
 
+
+# %% ../../nbs/base/kernels.ipynb #2c9f430a
+@kernel
+def add(row: Singles, factor: Any, other: Singles) -> None:
+    """Add `factor` times `other` to `row`, in place."""
+    for j in range(len(row)):
+        row[j] += factor * other[j]
+
+
+@kernel
+def dot(row: Singles, other: Singles) -> Any:
+    """The scalar product of two vectors."""
+    total = np.float32(0)
+    for j in range(len(row)):
+        total += row[j] * other[j]
+    return total
+
+
 # %% ../../nbs/base/kernels.ipynb #900a3183
 WIDTH = 32
-_instruction: Callable[[Any], Callable[..., Any]] = intrinsic
 _LLVM_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _TILE = types.Array(types.float32, 2, "C")
 
@@ -101,6 +126,11 @@ class _Vector(types.Type):
 
 _VECTOR = _Vector("somlearn.Vector")
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _LLVM_VECTOR))
+
+
+def _instruction(plain: Function) -> Callable[[Function], Function]:
+    """A decorator that makes an instruction for kernels, or gives `plain` if Numba is off."""
+    return lambda define: intrinsic(define) if _IS_COMPILING else plain
 
 
 def _address(context: Any, builder: Any, tile: Any, row: Any) -> Any:
@@ -114,7 +144,7 @@ def _call(builder: Any, name: str, result: Any, arguments: Any, **flags: Any) ->
     return builder.call(function, arguments, **flags)
 
 
-@_instruction
+@_instruction(lambda tile, row: tile[row].copy())
 def load(_: Any, tile: Any, row: Any) -> Any:
     """`tile[row]`."""
 
@@ -124,7 +154,7 @@ def load(_: Any, tile: Any, row: Any) -> Any:
     return _VECTOR(_TILE, types.intp), emit
 
 
-@_instruction
+@_instruction(np.ndarray.__setitem__)
 def store(_: Any, tile: Any, row: Any, vector: Any) -> Any:
     """`tile[row] = vector`."""
 
@@ -134,7 +164,7 @@ def store(_: Any, tile: Any, row: Any, vector: Any) -> Any:
     return types.none(_TILE, types.intp, _VECTOR), emit
 
 
-@_instruction
+@_instruction(lambda number: np.full(WIDTH, number, np.float32))
 def filled(_: Any, number: Any) -> Any:
     """The vector that has `number` in every place."""
 
@@ -145,7 +175,7 @@ def filled(_: Any, number: Any) -> Any:
     return _VECTOR(types.float32), emit
 
 
-@_instruction
+@_instruction(lambda a, b, c: a * b + c)
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`."""
 
@@ -155,7 +185,7 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     return _VECTOR(_VECTOR, _VECTOR, _VECTOR), emit
 
 
-@_instruction
+@_instruction(lambda test, vector: np.where(test > 0, vector, 0))
 def where_positive(_: Any, test: Any, vector: Any) -> Any:
     """`np.where(test > 0, vector, 0)`."""
 
@@ -166,7 +196,7 @@ def where_positive(_: Any, test: Any, vector: Any) -> Any:
     return _VECTOR(_VECTOR, _VECTOR), emit
 
 
-@_instruction
+@_instruction(np.sum)
 def total(_: Any, vector: Any) -> Any:
     """`vector.sum()`."""
 
@@ -178,7 +208,7 @@ def total(_: Any, vector: Any) -> Any:
 
 
 # %% ../../nbs/base/kernels.ipynb #2d0c2b33
-@_instruction
+@_instruction(lambda a, b, then, otherwise: np.where(a < b, then, otherwise))
 def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """`np.where(a < b, then, otherwise)`."""
 
@@ -188,7 +218,7 @@ def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return _VECTOR(_VECTOR, _VECTOR, _VECTOR, _VECTOR), emit
 
 
-@_instruction
+@_instruction(np.min)
 def least(_: Any, vector: Any) -> Any:
     """`vector.min()`, for a vector with no NaN."""
 

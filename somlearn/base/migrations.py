@@ -29,6 +29,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 # %% ../../nbs/base/migrations.ipynb #2799d606
 FORMAT = 2
 Stored = dict[str, Any]
@@ -61,7 +63,31 @@ def _soc(model: Stored) -> Stored:
     return model | {"settings": _without(settings, *GONE_FROM_SOC) | still, "state": state}
 
 
-MODELS: dict[str, Callable[[Stored], Stored]] = {"SOC": _soc}
+# %% ../../nbs/base/migrations.ipynb #11489c6a
+def _subspace_map(model: Stored) -> Stored:
+    if "_plan" not in (state := model["state"]):  # it has learnt nothing
+        return model
+    plan, learnt = state["_plan"], dict(state["_learnt"])
+    if plan.get("basic", True):
+        rows, frame = learnt["rows"].astype(np.float64), learnt["frame"]
+        if frame is None:
+            low, high = rows.min(axis=0), rows.max(axis=0)
+            frame = {"origin": rows[0], "low": low, "high": high, "unit": high - low}
+        # No waiting row may be skipped as wild, or be held out for a test.
+        extremes = np.vstack([frame["low"], frame["high"], rows])
+        learnt["frame"] = frame | {"low": extremes.min(axis=0), "high": extremes.max(axis=0)}
+        learnt["counts"] = {"n_untested": -len(rows) - 1, "n_skipped": 0}
+        temperatures = 2 ** np.arange(-1, 6.5, 0.5)
+        learnt["losses"] = {"nodes": 40.0 * (temperatures != 1), "mixed": np.zeros((0, 15))}
+        learnt["sheets"] = [
+            each | {"nodes": each["nodes"] | {"size": 1.0 * each["nodes"]["size"]}}
+            for each in learnt["sheets"]
+        ]
+    plan = {"half_life": None} | _without(plan, "basic")
+    return model | {"state": state | {"_plan": plan, "_learnt": learnt}}
+
+
+MODELS: dict[str, Callable[[Stored], Stored]] = {"SOC": _soc, "SubspaceMap": _subspace_map}
 
 
 def upgrade_model(model: Stored) -> Stored:

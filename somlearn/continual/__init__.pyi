@@ -9,10 +9,10 @@ from .data.tasks import fading as fading
 from .data.tasks import joint as joint
 from .data.tasks import returning as returning
 from .learners.ewc import EWC as EWC
-from .learners.gate import SOMGate as SOMGate
 from .learners.gem import GEM as GEM
 from .learners.mlp import MLP as MLP
-from .learners.replay import ExperienceReplay as ExperienceReplay
+from .learners.mlp import ExperienceReplay as ExperienceReplay
 from .learners.somlp import SOMLP as SOMLP
-from .plotting.contexts import plot_contexts as plot_contexts
+from .learners.somlp import SOMGate as SOMGate
+from .plotting.learners import plot_contexts as plot_contexts
 from .subspace.estimator import SubspaceMap as SubspaceMap

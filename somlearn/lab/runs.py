@@ -67,8 +67,8 @@ LEARNERS = {
         ("somlp_s", "somlp_m"),
         {"SOMLP_s": ("orange", "P"), "SOMLP_m": ("vermilion", "o")},
     ),
-    "RandomMasks": Declaration("continual.learners.random_masks:RandomMasks", 1, ("masks",)),
-    "KMeansGate": Declaration("continual.learners.kmeans_gate:KMeansGate", 1),
+    "RandomMasks": Declaration("continual.learners.baselines:RandomMasks", 1, ("masks",)),
+    "KMeansGate": Declaration("continual.learners.baselines:KMeansGate", 1),
     "SubspaceMap": Declaration("continual:SubspaceMap", 2, (), {"SubspaceMap": ("black", "*")}),
     "ExperienceReplay": Declaration(
         "continual:ExperienceReplay",
@@ -78,7 +78,7 @@ LEARNERS = {
     ),
     "Rival": Declaration("lab.studies.real_data:Rival", 1),
     "StreamingLDA": Declaration(
-        "continual.learners.streaming_lda:StreamingLDA", 1, (), {"StreamingLDA": ("purple", "X")}
+        "continual.learners.baselines:StreamingLDA", 1, (), {"StreamingLDA": ("purple", "X")}
     ),
     "SOC": Declaration("soc:SOC", 1, ("soc",), {"SOC()": ("grey", "o")}),
     "AdaptiveSOC": Declaration(

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from somlearn import GEM
 from somlearn.base.kernels import WIDTH
 from somlearn.base.threads import give_cores, map_in_order
-from somlearn.continual.fast import gram, tiles
-from somlearn.continual.fast.pairs import multiply, paired
+from somlearn.continual.fast import tiles
+from somlearn.continual.fast.tiles import multiply, pair_rows
 
 
 @given(st.integers(1, 1100), st.integers(1, 20), st.sampled_from([0, 0.1, 1]))
@@ -20,7 +20,7 @@ def test_the_paired_product_is_the_dense_one(n_rows, n_columns, density):
     matrix *= random.random(matrix.shape) < density
     tile = random.random((n_columns, WIDTH), np.float32)
     out = np.full((n_rows, WIDTH), np.nan, np.float32)
-    multiply(paired(matrix), tile, out)
+    multiply(pair_rows(matrix), tile, out)
     assert np.allclose(out, matrix @ tile)
 
 
@@ -39,7 +39,7 @@ def trained(n_features, n_classes, **settings):
     ("n_features", "n_classes", "hidden"), [(1, 2, 5), (6, 3, 32), (5, 11, 170), (140, 4, 33)]
 )
 def test_the_steps_are_the_plain_ones(n_features, n_classes, hidden, strength, monkeypatch):
-    monkeypatch.setattr(gram, "small_project", gram.tiled_project)
+    monkeypatch.setattr("somlearn.continual.learners.gem.gram_project", tiles.tiled_project)
     fast, plain = (
         trained(n_features, n_classes, hidden=hidden, strength=strength, algorithm=algorithm)
         for algorithm in ("fast", "plain")
@@ -48,7 +48,7 @@ def test_the_steps_are_the_plain_ones(n_features, n_classes, hidden, strength, m
 
 
 def test_the_number_of_threads_changes_nothing(monkeypatch):
-    monkeypatch.delattr(gram, "small_project")
+    monkeypatch.delattr("somlearn.continual.learners.gem.gram_project")
     alone = trained(5, 3, hidden=170)
     used = set()
     monkeypatch.setattr(

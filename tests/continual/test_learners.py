@@ -1,6 +1,7 @@
 """The contract that every network keeps, and each fast step against its plain one."""
 
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 
@@ -15,9 +16,8 @@ from sklearn.exceptions import NotFittedError
 from somlearn import EWC, GEM, MLP, SOMLP, ExperienceReplay, load
 from somlearn.continual import evaluate, permuted, rotated
 from somlearn.continual.ewc import consolidate, train_ewc
-from somlearn.continual.fast.cuda import dense_descend
-from somlearn.continual.fast.cuda_gem import dense_project
-from somlearn.continual.learners.network import as_network, initial_layers
+from somlearn.continual.learners.base import as_network, choose_device, initial_layers
+from somlearn.continual.learners.baselines import KMeansGate, RandomMasks
 
 LEARNERS = [
     MLP(hidden=40, learning_rate=0.1),
@@ -60,23 +60,17 @@ def assert_same_weights(first, second, **tolerance):
     )
 
 
-@pytest.fixture(
-    params=["cpu", "cpu, with the steps for a GPU", pytest.param("cuda", marks=pytest.mark.cuda)]
-)
-def device(request, monkeypatch):
-    if "GPU" in request.param:
-        monkeypatch.setattr("somlearn.continual.learners.base.fast_descend", dense_descend)
-        monkeypatch.setattr("somlearn.continual.learners.gem.fast_project", dense_project)
-    return request.param.split(",")[0]
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    return request.param
 
 
 @pytest.mark.parametrize("make", [permuted, rotated])
 @pytest.mark.parametrize("model", LEARNERS + VARIANTS, ids=repr)
-def test_the_fast_step_is_the_plain_one(digits, model, make, device, monkeypatch):
+def test_the_fast_step_is_the_plain_one(digits, model, make, monkeypatch):
     stream = make(digits, n_tasks=4, samples_per_task=400, random_state=0)
     fast, plain = (
-        clone(model).set_params(algorithm=each, device=device, random_state=0)
-        for each in ("fast", "plain")
+        clone(model).set_params(algorithm=each, random_state=0) for each in ("fast", "plain")
     )
     margins, n_ties = [], 0
     monkeypatch.setattr(torch, "relu", lambda z: margins.append(z.abs().min().item()) or z.relu())
@@ -115,6 +109,76 @@ def test_fast_and_plain_agree_on_dense_tables_with_returning_tasks(seed, sizes, 
         for X, y, task in calls:
             both[-1].partial_fit(X, y, classes=range(3), task=task)
     assert_same_weights(*both, rtol=0, atol=1e-4)
+
+
+class TwoMockGPUs(torch.overrides.TorchFunctionMode):
+    """Notes each GPU that a tensor is asked for on, and makes the tensor on the CPU."""
+
+    def __init__(self):
+        super().__init__()
+        self.asked = set()
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        def on_cpu(value):
+            if isinstance(value, str | torch.device) and str(value).startswith("cuda"):
+                self.asked.add(str(value))
+                return "cpu"
+            return value
+
+        options = {name: on_cpu(value) for name, value in (options or {}).items()}
+        return function(*map(on_cpu, arguments), **options)
+
+
+@pytest.fixture
+def gpus(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    return TwoMockGPUs()
+
+
+BASELINES = [RandomMasks(hidden=40, share=0.3), KMeansGate(hidden=40, n_centres=4)]
+
+
+def answers(model, stream, device):
+    model = clone(model).set_params(device=device, random_state=0)
+    if hasattr(model, "pretrain"):
+        model.pretrain(stream.unlabelled(0.1))
+    feed(model, stream, [(task, 0, 45) for task in range(3)])
+    return model.predict_proba(stream[0].test(20)[0])
+
+
+@pytest.mark.parametrize("gpu", ["cuda", "cuda:1", torch.device("cuda", 0)], ids=str)
+@pytest.mark.parametrize("model", LEARNERS + BASELINES, ids=lambda each: type(each).__name__)
+def test_a_gpu_takes_the_plain_steps(model, gpu, gpus, stream, monkeypatch):
+    on_cpu = answers(model, stream, "cpu")
+    for name in "base", "baselines", "ewc", "somlp", "gem":
+        module = sys.modules[f"somlearn.continual.learners.{name}"]
+        for step in "fast_descend", "fast_gates", "gram_project", "tiled_project":
+            monkeypatch.delattr(module, step, raising=False)
+    with gpus:
+        assert np.allclose(answers(model, stream, gpu), on_cpu, atol=1e-4)
+    assert gpus.asked == {str(gpu)}
+
+
+def test_a_device_that_is_not_there_is_refused(gpus, monkeypatch):
+    def refuses(device, message):
+        with pytest.raises(ValueError, match=message):
+            MLP(hidden=4, device=device).fit(np.eye(2), [0, 1])
+
+    refuses("cuda:2", "the last GPU here is 'cuda:1'")
+    for device in "cuda:-1", "cuda:", "cuda:01", "mps", torch.device("meta"), 1, None:
+        refuses(device, "Unknown device")
+    assert choose_device("auto") == "cuda"
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    for device in "cuda", "cuda:1":
+        refuses(device, "no CUDA GPU")
+    assert choose_device("auto") == "cpu"
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("model", BASELINES, ids=lambda each: type(each).__name__)
+def test_the_baselines_on_cuda_agree_with_the_cpu(model, stream):
+    assert np.allclose(answers(model, stream, "cuda"), answers(model, stream, "cpu"), atol=1e-3)
 
 
 @pytest.mark.cuda

@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from somlearn import SubspaceMap, load
 from somlearn.continual import evaluate, fading, permuted, returning, split
-from somlearn.continual.subspace.blocks import assigned
+from somlearn.continual.subspace.blocks import assign_contexts
 from somlearn.continual.subspace.contexts import nearest_contexts
 
 
@@ -56,10 +56,10 @@ def test_each_permutation_gets_one_context(digits, order):
     assert learner.n_contexts_ == 3
     assert [set(learner.context(task.test(200)[0])) for task in stream] == [{0}, {1}, {2}]
     summary = learner._summary()
-    X = summary.scaling.transform_held(np.vstack([stream[0].test(99)[0], stream[1].test(1)[0]]))
+    X = summary.scaling.transform_in_range(np.vstack([stream[0].test(99)[0], stream[1].test(1)[0]]))
     for rows in X, X[:99]:  # the search that is skipped, and the one that a single row needs
         plain = nearest_contexts(summary.contexts, rows)
-        assert np.array_equal(assigned(summary.contexts, rows, 16)[0], plain)
+        assert np.array_equal(assign_contexts(summary.contexts, rows)[0], plain)
 
 
 def test_new_classes_do_not_displace_old_ones(digits):

@@ -10,21 +10,20 @@ __all__ = [
     "Gaussians",
     "Nodes",
     "absorb",
-    "chosen",
+    "cheapest_partners",
     "class_evidence",
-    "empty",
-    "faded_nodes",
-    "fading",
+    "empty_nodes",
+    "fade_factors",
+    "fade_nodes",
     "gaussians",
-    "joined",
+    "join_nodes",
     "merge_nodes",
     "node_numbers",
-    "packed",
-    "partners",
-    "plain_absorb",
+    "pack",
+    "select_nodes",
     "split_nodes",
     "squared_distance",
-    "unpacked",
+    "unpack",
 ]
 
 # %% ../../../nbs/continual/subspace/nodes.ipynb #b3066738
@@ -36,14 +35,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dtrtri, ssyevr
 
-from ...base.kernels import kernel
+from ...base.kernels import add, dot, kernel
 from ...base.types import Singles
-from ..fast.vectors import add, dot
 
 
 # %% ../../../nbs/continual/subspace/nodes.ipynb #6bd13a7d
 class Nodes(NamedTuple):
-    """A row for each node."""
+    """The nodes of one context, as arrays with a row for each node."""
 
     label: NDArray[np.int64]
     size: NDArray[np.float64]  # the rows that it has won, less what has faded
@@ -53,60 +51,50 @@ class Nodes(NamedTuple):
 
 @cache
 def _triangle(rank: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Where each kept number is in the matrix, and where each of the matrix is kept."""
+    """The indices that pack a symmetric matrix of this `rank`, and those that unpack it."""
     rows, columns = np.tril_indices(rank)
     places = np.empty((rank, rank), np.intp)
     places[rows, columns] = places[columns, rows] = np.arange(len(rows))
     return rows * rank + columns, places
 
 
-def packed(matrices: NDArray[Any]) -> Singles:
+def pack(matrices: NDArray[Any]) -> Singles:
     """The lower triangles of symmetric matrices, row after row."""
     rank = matrices.shape[-1]
     flat = matrices.reshape(*matrices.shape[:-2], rank * rank)
     return flat.take(_triangle(rank)[0], axis=-1).astype(np.float32, copy=False)
 
 
-def unpacked(triangles: NDArray[Any]) -> NDArray[Any]:
-    """The inverse of `packed`."""
+def unpack(triangles: NDArray[Any]) -> NDArray[Any]:
+    """The inverse of `pack`."""
     return triangles.take(_triangle(int(np.sqrt(2 * triangles.shape[-1])))[1], axis=-1)
 
 
-def empty(labels: NDArray[np.int64], rank: int) -> Nodes:
+def empty_nodes(labels: NDArray[np.int64], rank: int) -> Nodes:
     """A node without rows for each label, in `rank` dimensions."""
     mean, scatter = (np.zeros((len(labels), n), np.float32) for n in (rank, rank * (rank + 1) // 2))
     return Nodes(labels, np.zeros(len(labels)), mean, scatter)
 
 
-def joined(groups: Iterable[Nodes]) -> Nodes:
+def join_nodes(groups: Iterable[Nodes]) -> Nodes:
     """A copy of several groups of nodes, as one."""
     return Nodes(*map(np.concatenate, zip(*groups, strict=True)))
 
 
-def chosen(nodes: Nodes, which: NDArray[Any]) -> Nodes:
+def select_nodes(nodes: Nodes, which: NDArray[Any]) -> Nodes:
     """A copy of the nodes that the indices or the mask `which` choose."""
     return Nodes._make(each[which] for each in nodes)
 
 
 def node_numbers(rank: int) -> int:
-    """The numbers that one node stores."""
+    """How many numbers one node stores."""
     return 2 + rank + rank * (rank + 1) // 2
 
 
 # %% ../../../nbs/continual/subspace/nodes.ipynb #5fd67681
-def plain_absorb(nodes: Nodes, Z: Singles, labels: NDArray[np.int64]) -> None:
-    """Add each row of `Z`, in order, to the nearest node of its label, in place."""
-    for z, label in zip(Z, labels, strict=True):
-        i = np.where(nodes.label == label, ((nodes.mean - z) ** 2).sum(axis=1), np.inf).argmin()
-        nodes.size[i] += 1
-        n, d = nodes.size[i], z - nodes.mean[i]
-        nodes.mean[i] += d / n
-        nodes.scatter[i] += packed((n - 1) / n * np.outer(d, d))
-
-
 @kernel
 def absorb(nodes: Nodes, Z: Singles, labels: NDArray[np.int64]) -> None:
-    """`plain_absorb`, compiled. It takes a class at a time, with its means side by side."""
+    """Add each row of `Z`, in order, to the nearest node of its label, in place."""
     label, size, mean, scatter = nodes
     for c in np.unique(labels):
         own = np.flatnonzero(label == c)
@@ -130,14 +118,14 @@ def absorb(nodes: Nodes, Z: Singles, labels: NDArray[np.int64]) -> None:
 # %% ../../../nbs/continual/subspace/nodes.ipynb #e2cc0913
 def split_nodes(nodes: Nodes, which: NDArray[np.intp]) -> Nodes:
     """A copy of `nodes`, with each of `which` cut in two."""
-    after = joined([nodes, chosen(nodes, which)])
+    after = join_nodes([nodes, select_nodes(nodes, which)])
     for new, old in enumerate(which, start=len(nodes.label)):
-        n, scatter, rank = nodes.size[old], unpacked(nodes.scatter[old]), nodes.mean.shape[1]
+        n, scatter, rank = nodes.size[old], unpack(nodes.scatter[old]), nodes.mean.shape[1]
         extents, axis, *_ = ssyevr(scatter, range="I", il=rank, iu=rank, lower=True)
         shift = np.sqrt(2 / np.pi * max(extents[0], 0) / n) * axis[:, 0]
         for half, size, sign in (old, n // 2, -1), (new, n - n // 2, 1):
             after.size[half], after.mean[half] = size, nodes.mean[old] + sign * shift
-            after.scatter[half] = packed(size * (scatter / n - np.outer(shift, shift)))
+            after.scatter[half] = pack(size * (scatter / n - np.outer(shift, shift)))
     return after
 
 
@@ -152,8 +140,8 @@ def squared_distance(a: Singles, b: Singles) -> Any:
 
 
 @kernel
-def partners(nodes: Nodes) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """Each node's cheapest partner, and the cost: infinite if it is alone in its class."""
+def cheapest_partners(nodes: Nodes) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """The node that each would best merge with, and the cost: infinite if alone in its class."""
     label, size, mean, _ = nodes
     partner, cost = np.zeros(len(label), np.int64), np.full(len(label), np.inf)
     for a in range(len(label)):
@@ -171,9 +159,9 @@ def merge_nodes(nodes: Nodes, a: NDArray[np.intp], b: NDArray[np.intp]) -> Nodes
     """A copy of `nodes`, with each of `b` merged into its `a`. No node may be in two pairs."""
     d, size = nodes.mean[b] - nodes.mean[a], nodes.size[a] + nodes.size[b]
     share = (nodes.size[b] / size)[:, None]
-    between = nodes.size[a, None] * share * packed(d[:, :, None] * d[:, None])
+    between = nodes.size[a, None] * share * pack(d[:, :, None] * d[:, None])
     rest = np.setdiff1d(np.arange(len(nodes.label)), b)
-    after, at = chosen(nodes, rest), np.searchsorted(rest, a)
+    after, at = select_nodes(nodes, rest), np.searchsorted(rest, a)
     after.size[at] = size
     after.mean[at] += share * d
     after.scatter[at] += nodes.scatter[b] + between
@@ -181,24 +169,24 @@ def merge_nodes(nodes: Nodes, a: NDArray[np.intp], b: NDArray[np.intp]) -> Nodes
 
 
 # %% ../../../nbs/continual/subspace/nodes.ipynb #10cfc0ac
-def fading(sizes: NDArray[np.float64], factor: float) -> NDArray[np.float64]:
+def fade_factors(sizes: NDArray[np.float64], factor: float) -> NDArray[np.float64]:
     """The `factor` for each of `sizes`, raised where it would leave less than one row."""
     return np.maximum(factor, 1 / sizes)
 
 
-def faded_nodes(nodes: Nodes, factor: float) -> Nodes:
+def fade_nodes(nodes: Nodes, factor: float) -> Nodes:
     """A copy of `nodes`, in which each row counts `factor` times as much."""
     largest = np.zeros(nodes.label.max() + 1)
     np.maximum.at(largest, nodes.label, nodes.size)
-    nodes = chosen(nodes, (factor * nodes.size > 1) | (nodes.size == largest[nodes.label]))
-    factors = fading(nodes.size, factor)
+    nodes = select_nodes(nodes, (factor * nodes.size > 1) | (nodes.size == largest[nodes.label]))
+    factors = fade_factors(nodes.size, factor)
     scatter = factors[:, None].astype(np.float32) * nodes.scatter
     return nodes._replace(size=factors * nodes.size, scatter=scatter)
 
 
 # %% ../../../nbs/continual/subspace/nodes.ipynb #6abbefb8
 class Gaussians(NamedTuple):
-    """Nodes, in order of their labels, as prediction needs them."""
+    """Nodes in the order of their labels, with covariances factorised for prediction."""
 
     label: NDArray[np.int64]
     mean: NDArray[np.float64]
@@ -212,14 +200,14 @@ TINY = 1e-10  # a variance that stands for none; a feature's range is about 1
 def gaussians(nodes: Nodes, prior_rows: float, ridge: float) -> Gaussians:
     """The smoothed Gaussian of each node."""
     order, rank = np.argsort(nodes.label, kind="stable"), nodes.mean.shape[1]
-    pooled = unpacked(nodes.scatter.sum(axis=0, dtype=np.float64)) / nodes.size.sum()
+    pooled = unpack(nodes.scatter.sum(axis=0, dtype=np.float64)) / nodes.size.sum()
     whitener, offset = np.empty_like(nodes.scatter), np.empty(len(order))
     for place, i in enumerate(order):
-        C = (unpacked(nodes.scatter[i]) + prior_rows * pooled) / (nodes.size[i] + prior_rows)
+        C = (unpack(nodes.scatter[i]) + prior_rows * pooled) / (nodes.size[i] + prior_rows)
         # The last two terms keep C positive, whatever float32 has rounded.
         C.flat[:: rank + 1] += ridge * pooled.trace() / rank + 1e-5 * C.trace() + TINY
         factor = np.linalg.cholesky(C)
-        whitener[place] = packed(dtrtri(factor, lower=True)[0])
+        whitener[place] = pack(dtrtri(factor, lower=True)[0])
         offset[place] = np.log(factor.diagonal()).sum() - np.log(nodes.size[i])
     return Gaussians(nodes.label[order], nodes.mean[order].astype(np.float64), whitener, offset)
 
@@ -230,6 +218,7 @@ SHORTLIST, TAILS = 4, 30.0
 
 @kernel
 def _class_evidence(model: Gaussians, Z: Any, nearness: Any, evidence: Any, least: Any) -> None:
+    """Fill in the results of `class_evidence`, from the nodes of greatest `nearness`."""
     label, mean, whitener, offset = model
     ends = np.searchsorted(label, np.arange(evidence.shape[1] + 1))
     d, best = np.empty(Z.shape[1], np.float32), np.empty(SHORTLIST, np.int64)

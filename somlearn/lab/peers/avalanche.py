@@ -27,7 +27,7 @@ from ...base.jobs import one_thread
 from ...base.records import Records
 from ...continual import evaluate, mnist
 from ...continual.data.tasks import Stream
-from ...continual.learners.network import initial_weights
+from ...continual.learners.base import initial_weights
 from ..runs import LEARNERS, Run
 from ..settings import DATA
 from ..streams import StreamProblem

@@ -23,7 +23,7 @@ __all__ = [
 from dataclasses import replace
 from typing import Any
 
-from ...continual.learners.kmeans_gate import KMeansGate
+from ...continual.learners.baselines import KMeansGate
 from ..runs import Run
 from ..settings import Settings
 from . import soc, somlp

@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_array, check_consistent_length
 
 from somlearn.base.checks import (
-    Classifier,
+    ScoreMixin,
     check_labels,
     check_memory,
     check_number,
@@ -175,7 +175,7 @@ def _looks_unlabelled(classes: NDArray[Any], codes: Indices) -> bool:
     return others not in ([0], [0, 1]) or bool(np.mean(codes == 0) > 0.5)
 
 
-class SOMClassifier(Classifier, SupervisedSOM):
+class SOMClassifier(ScoreMixin, SupervisedSOM):
     """A map whose nodes each predict the commonest class among the rows that they won.
 
     It has the settings of `SOM`, and the same ways to read the map. One more setting, `unlabelled`,
