@@ -6,16 +6,20 @@ export PATH := $(BIN):$(PATH)
 RUN := "$(BIN)"
 EXPERIMENTS := $(basename $(notdir $(wildcard nbs/experiments/*.ipynb)))
 
-.PHONY: reproduce test lowest lab lint drift sync figures docs benchmarks peers avalanche
+.PHONY: reproduce test pytest notebooks lowest lab lint drift sync figures docs benchmarks peers avalanche
 
 reproduce: $(VENV)/has-base  ## both papers, reduced, into results/quick
 	$(RUN)/somlearn reproduce --profile quick
 
 # tests/lab/test_command.py runs every experiment through papermill, in the smoke and the paper profile.
 test: $(VENV)/has-dev  ## everything that CI checks
-	$(MAKE) -j 2 lint drift
+	$(MAKE) -j 2 pytest lint drift notebooks
+
+pytest: $(VENV)/has-dev
 	OMP_NUM_THREADS=1 $(RUN)/pytest -n 2 --dist worksteal
-	OMP_NUM_THREADS=1 $(RUN)/nbdev-test --n-workers 2
+
+notebooks: $(VENV)/has-dev
+	OMP_NUM_THREADS=1 $(RUN)/nbdev-test --n-workers 1
 
 lowest:  ## pytest with the lowest versions that pyproject.toml allows, in an environment of its own
 	$(PYTHON) -m venv $(VENV)/lowest

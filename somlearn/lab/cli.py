@@ -26,7 +26,7 @@ def _print_lines(lines: list[str]) -> None:
 def reproduce(experiments: list[str], recompute: bool, format: str | None, **options: Any) -> None:
     """Compute the records that are missing, then run the experiments' notebooks."""
     from somlearn.base.files import shipped
-    from somlearn.lab.notebooks import run_notebook
+    from somlearn.lab.notebooks import run_notebooks
     from somlearn.lab.reproduction import Reproduction
 
     reproduction = Reproduction(**options, format=format)
@@ -45,11 +45,9 @@ def reproduce(experiments: list[str], recompute: bool, format: str | None, **opt
         if options[name]
     }
     parameters = options | paths | {"out": str(reproduction.out)}
-    headlines, variables = [], {"SOMLEARN_FORMAT": reproduction.format}
-    for name in experiments:
-        source = shipped(f"nbs/experiments/{name}.ipynb")
-        target = reproduction.out / "notebooks" / source.name
-        headlines.append(run_notebook(source, target, parameters, variables=variables))
+    sources = [shipped(f"nbs/experiments/{name}.ipynb") for name in experiments]
+    folder, variables = reproduction.out / "notebooks", {"SOMLEARN_FORMAT": reproduction.format}
+    headlines = run_notebooks(sources, folder, parameters, variables=variables)
     _print_lines([*filter(None, headlines), f"The report is {reproduction.out / 'README.md'}"])
 
 

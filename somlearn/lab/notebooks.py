@@ -12,7 +12,7 @@ __all__ = [
     "keep_outputs",
     "output_texts",
     "preview",
-    "run_notebook",
+    "run_notebooks",
 ]
 
 # %% ../../nbs/lab/notebooks.ipynb #21746cea
@@ -32,6 +32,7 @@ import papermill
 from IPython.core.getipython import get_ipython
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_core.utils import run_sync
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.quiver import Quiver
@@ -52,42 +53,25 @@ class OwnKernel(AsyncKernelManager):
     def _kernel_spec_manager_default(self) -> KernelSpecManager:
         return KernelSpecManager(kernel_dirs=[])
 
+    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+        """Start it, and keep quiet about the tasks that Ctrl-C abandons."""
+        # They fail when the kernel ends, and Jupyter's event loop would print that. Every other
+        # error comes through papermill.
+        asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
+        await super().start_kernel(**options)
 
-def run_notebook(
-    source: Path,
-    target: Path,
-    parameters: dict[str, Any],
-    progress: bool = True,
-    variables: dict[str, str] | None = None,
-) -> str:
-    """Execute `source` with `parameters` and environment `variables`, into a copy at `target`.
 
-    Returns what its cells with the tag "headline" printed.
-    """
-
-    class Kernel(OwnKernel):
-        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            # Ctrl-C abandons the tasks that wait for a cell. They fail when the kernel ends, and
-            # Jupyter's event loop would print that. Every other error comes through papermill.
-            asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
-            await super().start_kernel(**options, env=os.environ | (variables or {}))
-
-    target.parent.mkdir(parents=True, exist_ok=True)
+def _execute(source: Path, target: Path, progress: bool, **options: Any) -> str:
     # papermill reads braces in a path as a template.
-    paths = [
-        str(path.absolute()).replace("{", "{{").replace("}", "}}") for path in (source, target)
-    ]
+    paths = [str(x.absolute()).replace("{", "{{").replace("}", "}}") for x in (source, target)]
+    bar = {"desc": source.name, "unit": "cell"} if progress else False
     try:
         executed = papermill.execute_notebook(
             *paths,
-            parameters=parameters,
             kernel_name="python3",
-            kernel_manager_class=Kernel,
-            # A cell's error comes back through papermill. The kernel would also log a Ctrl-C.
-            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
-            progress_bar={"desc": source.name, "unit": "cell"} if progress else False,
+            progress_bar=bar,
             request_save_on_cell_execute=False,
-            cwd=target.parent,
+            **options,
         )
     except papermill.PapermillExecutionError as error:
         raise NotebookError(
@@ -98,6 +82,37 @@ def run_notebook(
         raise NotebookError(f"The kernel of {source.name} died. Is there enough memory?") from None
     cells = [cell for cell in executed.cells if "headline" in cell.metadata.get("tags", [])]
     return "".join(x.text for cell in cells for x in cell.outputs if x.get("name") == "stdout")
+
+
+def run_notebooks(
+    sources: list[Path],
+    folder: Path,
+    parameters: dict[str, Any],
+    *,
+    progress: bool = True,
+    variables: dict[str, str] | None = None,
+) -> list[str]:
+    """Execute `sources` with `parameters` and environment `variables`, into copies in `folder`.
+
+    Returns what each printed in its cells with the tag "headline".
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    kernel, headlines = OwnKernel(kernel_name="python3"), []
+    # A cell's error comes back through papermill. The kernel would also log a Ctrl-C.
+    quiet = ["--IPKernelApp.log_level=CRITICAL", "--HistoryManager.hist_file=:memory:"]
+    try:
+        environment = os.environ | (variables or {})
+        run_sync(kernel.start_kernel)(extra_arguments=quiet, cwd=str(folder), env=environment)
+        for source in sources:
+            target = folder / source.name
+            headlines.append(_execute(source, target, progress, parameters=parameters, km=kernel))
+            client = kernel.blocking_client()
+            client.execute("%reset -f", silent=True, reply=True)
+            client.stop_channels()
+    finally:
+        if kernel.has_kernel:
+            run_sync(kernel.shutdown_kernel)()
+    return headlines
 
 
 # %% ../../nbs/lab/notebooks.ipynb #a8750323

@@ -13,11 +13,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from nbformat import v4
 from test_runs import started, wait_for
 
 from somlearn.continual.data.digits import write_sample
 from somlearn.lab.cli import main
-from somlearn.lab.notebooks import output_texts
+from somlearn.lab.notebooks import output_texts, run_notebooks
 from somlearn.lab.reproduction import EXPERIMENTS
 
 ROOT = Path(__file__).parents[2]
@@ -72,13 +73,13 @@ def test_ctrl_c_is_one_line_while_computing_and_while_drawing(tmp_path, sign):
 INTERRUPTED = """
 import asyncio, sys, nbformat.v4 as v4
 from pathlib import Path
-from somlearn.lab.notebooks import run_notebook
+from somlearn.lab.notebooks import run_notebooks
 code = "import os, time; time.sleep(0.2); os.kill(os.getppid(), 2); os._exit(1)"
 notebook = v4.new_notebook(cells=[v4.new_code_cell(code)])
 notebook.metadata.language_info = {"name": "python"}
 (path := Path(sys.argv[1]) / "ends.ipynb").write_text(v4.writes(notebook))
 try:
-    run_notebook(path, path.with_name("out.ipynb"), {}, progress=False)
+    run_notebooks([path], path.with_name("out"), {}, progress=False)
 except KeyboardInterrupt:
     # As in a slow shutdown, the abandoned cell gets the time to see that its kernel has ended.
     asyncio.get_event_loop().run_until_complete(asyncio.sleep(2))
@@ -90,6 +91,15 @@ def test_a_kernel_that_ends_after_ctrl_c_leaves_no_traceback(tmp_path):
     with started("-c", INTERRUPTED, tmp_path, stderr=subprocess.PIPE, text=True) as process:
         errors = process.communicate(timeout=120)[1]
     assert process.returncode == 130 and "Traceback" not in errors, errors
+
+
+def test_a_notebook_sees_no_variable_of_the_one_before(tmp_path):
+    for name, code in ("first", "left = 1"), ("second", "left"):
+        notebook = v4.new_notebook(cells=[v4.new_code_cell(code)])
+        notebook.metadata.language_info = {"name": "python"}
+        (tmp_path / f"{name}.ipynb").write_text(v4.writes(notebook))
+    with pytest.raises(RuntimeError, match=r"second\.ipynb failed .* NameError"):
+        run_notebooks(sorted(tmp_path.glob("*.ipynb")), tmp_path / "out", {}, progress=False)
 
 
 def papermill(folder, *options):

@@ -42,8 +42,9 @@ def somlp_runs(settings: Settings) -> list[Run]:
         controls = {
             "the paper's map": ("SOMLP", run.settings),
             "a map with no neighbourhood": ("SOMLP", run.settings | {"radius": WINNER_ONLY}),
-            **{f"k-means, {n} centres": ("KMeansGate", shared | {"n_centres": n}) for n in CENTRES},
         }
+        for n in (min(each, shared["hidden"]) for each in CENTRES):  # a centre needs a unit
+            controls[f"k-means, {n} centres"] = "KMeansGate", shared | {"n_centres": n}
         found += [
             replace(run, learner=learner, settings=values, labels=run.labels | {"control": name})
             for name, (learner, values) in controls.items()

@@ -18,6 +18,7 @@ __all__ = [
 # %% ../../../nbs/soc/engine/rules.ipynb #45486a3a
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class Policy:
     n_rivals: int
     greedy: bool
 
-    @property
+    @cached_property
     def cells(self) -> Cells:
         """The cells that have slots. The rules are numbered in this order."""
         return np.nonzero(self.state.members[..., 0] != EMPTY)
