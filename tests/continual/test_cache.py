@@ -156,6 +156,13 @@ def test_a_file_that_was_edited_and_not_imported_again_is_not_taken_for_the_new(
     assert key(old) != key(module("my_method", new).make)
 
 
+def test_a_variable_is_seen_though_the_file_no_longer_names_it(module, tmp_path):
+    method = module("my_method", "RATE = 1\ndef make(seed): return RATE")
+    (tmp_path / "my_method.py").write_text("\ndef other(): pass")
+    before, method.RATE = key(method.make), 2
+    assert key(method.make) != before
+
+
 def test_a_variable_that_is_only_named_like_an_attribute_changes_nothing(module):
     method = module("my_method", "results = 1\ndef make(seed): return seed.results")
     before, method.results = key(method.make), 2

@@ -240,12 +240,13 @@ class CodeHasher(DataHasher):
 
     def _used_by(self, function: FunctionType) -> list[Any]:
         """The global variables that `function` reads, and a hash of each package it imports."""
-        names = imports = _names_in(function.__code__) - {"__name__", "__file__"}
-        with suppress(Exception):  # Without the text, any of the names may be either.
+        names, text = _names_in(function.__code__) - {"__name__", "__file__"}, ""
+        with suppress(Exception):  # Without the text, attributes are taken for variables too.
             text = inspect.getsource(function.__code__)
-            names, imports = names & {*re.findall(r"(?<![.\w])\w+", text)}, _imports_in(text)
+        names -= {*re.findall(r"\.(\w+)", text)} - {*re.findall(r"(?<![.\w])\w+", text)}
         known = function.__globals__
-        waiting = {each or str(known.get("__name__")).partition(".")[0] for each in imports}
+        own = str(known.get("__name__")).partition(".")[0]
+        waiting = {each or own for each in names - known.keys() | _imports_in(text)}
         packages: set[str] = set()
         while waiting:
             packages.add(package := waiting.pop())

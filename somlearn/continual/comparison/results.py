@@ -29,11 +29,18 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
+from somlearn.continual.data.result import (
+    Result,
+    draw_curve,
+    mark_task_known,
+    read_result,
+    seeds_label,
+)
+
 from ...base.checks import check_choice
 from ...base.drawing import PALETTE, as_written, tabular
 from ...base.files import write_atomically
 from ...base.records import Record
-from ..data.result import Result, draw_curve, read_result, seeds_label, titled
 from .cache import SEED_NAMES
 
 # %% ../../../nbs/continual/comparison/results.ipynb #bf52ebe7
@@ -134,7 +141,7 @@ def _settings(runs: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, runs.index)[~runs.shipped]
 
 
-def _varied(runs: pd.DataFrame) -> list[str]:
+def _varied_settings(runs: pd.DataFrame) -> list[str]:
     """The settings that differ between learners of one class, and not from seed to seed."""
     table = _settings(runs)
     varies = table.groupby(runs.kind).nunique().max() > 1
@@ -143,7 +150,7 @@ def _varied(runs: pd.DataFrame) -> list[str]:
 
 def swept_setting(runs: pd.DataFrame, setting: str | None) -> str:
     """`setting`, if it varies among `runs`, or else the only one that does."""
-    if not (varied := _varied(runs)):
+    if not (varied := _varied_settings(runs)):
         raise ValueError("A sweep needs learners of one class that differ in a setting")
     if setting is None and len(varied) > 1:
         raise ValueError(f"Several settings vary. Name one of them: {', '.join(varied)}")
@@ -166,7 +173,7 @@ def draw_sweep(ax: Axes, runs: pd.DataFrame, styles: Styles, setting: str, measu
         x = pd.Series(places, swept.index)
         ax.set_xticks(np.arange(len(names)), names, parse_math=False)
     for kind, alike in swept.groupby("kind", sort=False):
-        others = [name for name in _varied(alike) if name != setting]
+        others = [name for name in _varied_settings(alike) if name != setting]
         lines = [
             ", ".join([kind, *(f"{k}={row.get(k)}" for k in others)]) for row in alike.settings
         ]
@@ -299,7 +306,7 @@ class Comparison:
             panels = [ax]
         for panel, (name, runs) in zip(panels, groups.items(), strict=True):
             draw(panel, runs, styles_of(self._table.learner))
-            as_written(panel.set_title(titled(f"{title}: {name}", self._task_known)))
+            as_written(panel.set_title(mark_task_known(f"{title}: {name}", self._task_known)))
         first: Axes = panels[0]
         return first
 
