@@ -20,7 +20,7 @@ __all__ = [
     "Scores",
     "StreamSummary",
     "assign_contexts",
-    "count_novel_rows",
+    "count_signs_of_context",
     "fit_to_budget",
     "learn_block",
     "learn_rows",
@@ -298,7 +298,7 @@ class StreamSummary:
             contexts.append(replace(each, weight=share * each.weight, nodes=nodes))
         if not (rest := [each for each in contexts if len(each.nodes.label)]):
             return None
-        discriminant = self.discriminant if rest[0] is contexts[0] else None  # it is of the first
+        discriminant = self.discriminant if rest[0] is contexts[0] else None  # the first context's
         discriminant = discriminant and discriminant.without(label)
         return replace(self, contexts=rest).with_discriminant(discriminant)
 
@@ -369,11 +369,9 @@ def learn_rows(
         if len(new) or n_rows + len(X) >= context.weight + weight:
             context = update_basis(context, X[own], weight)
             Z = context.project(X)[0]
-    nodes = (
-        join_nodes([context.nodes, empty_nodes(new, len(context.basis))])
-        if len(new)
-        else context.nodes
-    )
+    nodes = context.nodes
+    if len(new):
+        nodes = join_nodes([nodes, empty_nodes(new, len(context.basis))])
     if not split_size:
         absorb(nodes, Z, labels)
         return replace(context, nodes=nodes)
@@ -390,7 +388,9 @@ def learn_rows(
 WELL_KNOWN, FAR, NEAR_CHANCE = 20, 5, 0.8
 
 
-def count_novel_rows(context: Context, labels: NDArray[np.int64], projection: Projection) -> int:
+def count_signs_of_context(
+    context: Context, labels: NDArray[np.int64], projection: Projection
+) -> int:
     """How many of the rows with this `projection` are signs of a new context."""
     (Z, residual, share), nodes = projection, context.nodes
     outliers = share > outlier_threshold(context)
@@ -462,7 +462,7 @@ def learn_block(
         where, projections = assign_contexts(contexts, X)
         for i in projections:
             outliers[where == i] = projections[i][2] > outlier_threshold(contexts[i])
-            n_signs += count_novel_rows(contexts[i], labels[where == i], projections[i])
+            n_signs += count_signs_of_context(contexts[i], labels[where == i], projections[i])
     if not contexts or (n_signs >= plan.block_rows / 5 and len(contexts) != plan.max_contexts):
         # Leave room for every context to meet every class.
         known = np.unique(np.concatenate([labels, *(context.nodes.label for context in contexts)]))

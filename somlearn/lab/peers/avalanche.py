@@ -27,7 +27,7 @@ from ...base.jobs import one_thread
 from ...base.records import Records
 from ...continual import evaluate, mnist
 from ...continual.data.tasks import Stream
-from ...continual.learners.base import initial_weights
+from ...continual.learners.base import Learner, initial_weights
 from ..runs import LEARNERS, Run
 from ..settings import DATA
 from ..streams import StreamProblem
@@ -38,9 +38,8 @@ COMMON: dict[str, Any] = {"hidden": 400, "learning_rate": 0.1, "batch_size": 10}
 
 
 def _comparison(ours: str, aligned: bool, **settings: Any) -> Run:
-    return Run(
-        "Avalanche", {"ours": ours, "aligned": aligned, **COMMON, **settings}, PROBLEM, seed=0
-    )
+    settings = {"ours": ours, "aligned": aligned, **COMMON, **settings}
+    return Run("Avalanche", settings, PROBLEM, seed=0)
 
 
 COMPARISONS = [
@@ -59,12 +58,11 @@ def stream_of(run: Run) -> Stream:
     return PROBLEM.tasks(mnist(sample=True), run.seed)
 
 
-def our_learner(run: Run) -> Any:
-    """Our side of a comparison."""
-    settings = {
-        name: value for name, value in run.settings.items() if name not in ("ours", "aligned")
-    }
-    return LEARNERS[run.settings["ours"]].kind(**settings, random_state=run.seed)
+def our_learner(run: Run) -> Learner:
+    """Our learner with the settings of the comparison `run`."""
+    settings = {name: run.settings[name] for name in run.settings.keys() - {"ours", "aligned"}}
+    learner: Learner = LEARNERS[run.settings["ours"]].kind(**settings, random_state=run.seed)
+    return learner
 
 
 # %% ../../../nbs/lab/peers/avalanche.ipynb #515c5a7d
@@ -128,10 +126,8 @@ def compare(folder: str) -> None:
         with one_thread(), torch.random.fork_rng():
             torch.manual_seed(run.seed)
             evaluate(our_learner(run), stream)  # so that compiling is not timed
-            for side, learner in {
-                "ours": our_learner(run),
-                "avalanche": AvalancheLearner(run),
-            }.items():
+            sides = {"ours": our_learner(run), "avalanche": AvalancheLearner(run)}
+            for side, learner in sides.items():
                 started = time.thread_time()
                 final = evaluate(learner, stream, test_samples=1).accuracy[-1]
                 results[side] = {
@@ -139,6 +135,5 @@ def compare(folder: str) -> None:
                     "seconds": round(time.thread_time() - started, 2),
                 }
         versions = {name: version(name) for name in ("avalanche-lib", "torch")}
-        Records(Path(folder)).write(
-            run, {"versions": versions, "device": "cpu", "results": results}
-        )
+        record = {"versions": versions, "device": "cpu", "results": results}
+        Records(Path(folder)).write(run, record)
