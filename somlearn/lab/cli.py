@@ -66,11 +66,11 @@ def map_table(
     ignore: list[str],
     keep: list[str],
     seed: int | None,
-    **layout: Any,
+    **options: Any,
 ) -> None:
     """Write the page, the tables and the model of a file's map, and print what was found."""
     from somlearn.lab.mapping import map_file
-    from somlearn.som.tables.files import Layout
+    from somlearn.som.tables.reading import FileOptions
 
     if model and (ignore or keep or clusters is not None or seed is not None):
         raise ValueError(
@@ -85,7 +85,11 @@ def map_table(
     }
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         findings = map_file(
-            path, folder, Layout(**layout), Path(model).expanduser() if model else None, settings
+            path,
+            folder,
+            FileOptions(**options),
+            Path(model).expanduser() if model else None,
+            settings,
         )
     for message in dict.fromkeys(str(each.message) for each in caught):
         print(f"somlearn: {message}", file=sys.stderr)

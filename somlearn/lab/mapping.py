@@ -13,29 +13,30 @@ import pandas as pd
 from tqdm import tqdm
 
 from ..base.saving import load
-from ..som import TableMap
+from ..som.engine.base import lattice_of
+from ..som.tables.anomalies import Drift
 from ..som.tables.columns import Categories
-from ..som.tables.encoding import as_table
-from ..som.tables.files import Layout, read_file, rows_table, write_csv
-from ..som.tables.summaries import beside
+from ..som.tables.estimator import Survey, TableMap, encoding_of, survey_rows
+from ..som.tables.reading import FileOptions, as_table, read_file
+from ..som.tables.summaries import join_columns
+from ..som.tables.writing import rows_table, write_csv, write_page
 
 # %% ../../nbs/lab/mapping.ipynb #51c465c4
 FILES = ["map.html", "rows.csv", "nodes.csv", "clusters.csv", "map.safetensors"]
 
 
-def _write_tables(table: TableMap, rows: pd.DataFrame, folder: Path) -> list[str]:
+def _write_tables(survey: Survey, folder: Path) -> list[str]:
     """Write the three tables, and give the findings in lines of text."""
-    found, by_node = table._survey(rows)
-    labels, nodes = table.node_clusters_.ravel(), by_node.table("node", table._planes())
-    row, column = table.som_._lattice().places()
+    table, rows, found, by_node = survey.table, survey.rows, survey.annotations, survey.by_node
+    labels, nodes = table.node_clusters_.ravel(), by_node.table("node", survey.planes)
+    row, column = lattice_of(table.som_).places()
     places = pd.DataFrame({"node": nodes.index, "row": row, "column": column, "cluster": labels})
-    by_cluster = by_node.merged(labels)
+    by_cluster = by_node.merge(labels)
     descriptions = by_cluster.descriptions()
     write_csv(rows_table(found, rows), folder / "rows.csv")
-    write_csv(beside(places, nodes), folder / "nodes.csv")
-    write_csv(
-        beside(descriptions.reset_index(), by_cluster.table("cluster")), folder / "clusters.csv"
-    )
+    write_csv(join_columns(places, nodes), folder / "nodes.csv")
+    clusters = join_columns(descriptions.reset_index(), by_cluster.table("cluster"))
+    write_csv(clusters, folder / "clusters.csv")
     return [
         f"Rows: {len(rows):,}. Clusters: {table.n_clusters_}. Anomalies: {found.anomaly.sum():,}.",
         *(
@@ -46,8 +47,7 @@ def _write_tables(table: TableMap, rows: pd.DataFrame, folder: Path) -> list[str
     ]
 
 
-def _drift_in_words(table: TableMap, rows: pd.DataFrame) -> str:
-    drift = table.drift(rows)
+def _drift_in_words(drift: Drift) -> str:
     if drift.p_value >= 0.05:
         return f"No sign that these rows differ from the map's own (p = {drift.p_value:.2g})."
     changed = [repr(name) for name, p in drift.column_p_values.items() if p < 0.05][:5]
@@ -56,7 +56,7 @@ def _drift_in_words(table: TableMap, rows: pd.DataFrame) -> str:
 
 
 def map_file(
-    path: Path, folder: Path, layout: Layout, model: Path | None, settings: dict[str, Any]
+    path: Path, folder: Path, options: FileOptions, model: Path | None, settings: dict[str, Any]
 ) -> list[str]:
     """Map the table at `path`, or place it on a saved `model`. Returns the findings as lines."""
     if path.resolve() in [(folder / name).resolve() for name in FILES]:
@@ -68,23 +68,23 @@ def map_file(
         raise ValueError(
             f"{model} holds a {type(table).__name__}, and --model needs a fitted TableMap"
         )
-    known = table._encoding.columns if model else []
+    known = encoding_of(table).columns if model else []
     categories = tuple(column.name for column in known if isinstance(column, Categories))
     with tqdm(total=4, bar_format="{desc:20} {bar} {n}/{total}, {elapsed}", leave=False) as bar:
         bar.set_description_str("reading")
-        rows = as_table(read_file(path, layout, categories))
+        rows = as_table(read_file(path, options, categories))
         bar.update()
         bar.set_description_str("placing the rows" if model else "fitting the map")
-        drift = [_drift_in_words(table, rows)] if model else []
         if not model:
             table.set_params(verbose=len(rows) > 50_000).fit(rows).set_params(verbose=False)
+        survey = survey_rows(table, rows, test_drift=bool(model))
         bar.update()
         bar.set_description_str("writing the tables")
         folder.mkdir(parents=True, exist_ok=True)
-        findings = _write_tables(table, rows, folder)
+        findings = _write_tables(survey, folder)
         table.save(folder / "map.safetensors")
         bar.update()
         bar.set_description_str("writing the page")
-        table.to_html(folder / "map.html", rows, title=path.name)
+        write_page(survey, folder / "map.html", path.name)
         bar.update()
-    return findings + drift
+    return [*findings, _drift_in_words(survey.drift)] if survey.drift else findings

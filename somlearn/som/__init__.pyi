@@ -1,7 +1,8 @@
-from .engine.estimator import SOM as SOM
-from .engine.supervised import SOMClassifier as SOMClassifier
-from .engine.supervised import SOMRegressor as SOMRegressor
-from .plotting.choice import plot_cluster_choice as plot_cluster_choice
+from .engine.estimators import SOM as SOM
+from .engine.estimators import SOMClassifier as SOMClassifier
+from .engine.estimators import SOMRegressor as SOMRegressor
+from .plotting.maps import plot_borders as plot_borders
+from .plotting.maps import plot_cluster_choice as plot_cluster_choice
 from .plotting.maps import plot_clusters as plot_clusters
 from .plotting.maps import plot_components as plot_components
 from .plotting.maps import plot_hits as plot_hits
@@ -9,10 +10,9 @@ from .plotting.maps import plot_labels as plot_labels
 from .plotting.maps import plot_learning_curve as plot_learning_curve
 from .plotting.maps import plot_nodes as plot_nodes
 from .plotting.maps import plot_prototypes as plot_prototypes
+from .plotting.maps import plot_rows as plot_rows
+from .plotting.maps import plot_shares as plot_shares
+from .plotting.maps import plot_stars as plot_stars
 from .plotting.maps import plot_u_matrix as plot_u_matrix
-from .plotting.overlays import plot_borders as plot_borders
-from .plotting.overlays import plot_rows as plot_rows
-from .plotting.overlays import plot_shares as plot_shares
-from .plotting.overlays import plot_stars as plot_stars
-from .tables.drift import Drift as Drift
+from .tables.anomalies import Drift as Drift
 from .tables.estimator import TableMap as TableMap

@@ -24,7 +24,7 @@ from threadpoolctl import ThreadpoolController
 
 from somlearn import SOM, SOMClassifier, SOMRegressor, load
 from somlearn.base import threads
-from somlearn.som.engine.training import Progress
+from somlearn.som.engine.training import TrainingState
 
 both_methods = pytest.mark.parametrize("method", ["batch", "online"])
 
@@ -390,13 +390,13 @@ def test_one_bad_value_in_the_last_block_loses_nothing(X, method, value):
 @both_methods
 def test_an_interrupt_loses_nothing(X, method, monkeypatch):
     som = SOM(method=method, random_state=0).fit(X)
-    before, record = deepcopy(vars(som)), Progress.record
+    before, record = deepcopy(vars(som)), TrainingState.record
 
     def interrupted(*arguments):
         record(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Progress, "record", interrupted)
+    monkeypatch.setattr(TrainingState, "record", interrupted)
     for call in (som.fit, som.partial_fit):
         with pytest.raises(KeyboardInterrupt):
             call(X + 1)
@@ -446,7 +446,8 @@ def test_nothing_of_the_callers_is_changed(X, method):
     init, row_weights = X[:9].copy(), np.arange(600.0)
     given = deepcopy([X, init, row_weights, np.random.get_state()])  # noqa: NPY002
     for settings in ({"init": init, "metric": "cosine"}, {"init": "pca"}, {"init": "sample"}):
-        som = SOM(shape=(3, 3), method=method, **settings).fit(X, sample_weight=row_weights)
+        som = SOM(shape=(3, 3), method=method, random_state=0, **settings)
+        som.fit(X, sample_weight=row_weights)
         som.transform(X), som.impute(X) if som.metric == "euclidean" else som.predict(X)
     np.testing.assert_equal([X, init, row_weights, np.random.get_state()], given)  # noqa: NPY002
 

@@ -11,10 +11,10 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from somlearn import SOM
+from somlearn.som.engine.batch import bubble
 from somlearn.som.engine.device import TorchSearch
-from somlearn.som.engine.geometry import bubble
 from somlearn.som.engine.online import OnlineMap
-from somlearn.som.engine.rows import shuffled
+from somlearn.som.engine.rows import shuffle_rows
 from somlearn.som.engine.search import Search
 from somlearn.som.lattice import Lattice
 from somlearn.som.rule import REACH, batch_update, gaussian, train_batch, train_online, update
@@ -312,7 +312,7 @@ def test_opposite_directions_that_cancel_leave_unit_weights(method):
 
 @given(n_rows=st.integers(1, 3000), size=st.integers(1, 500), seed=seeds)
 def test_shuffling_deals_every_row_once(n_rows, size, seed):
-    blocks = list(shuffled(n_rows, size, np.random.default_rng(seed)))
+    blocks = list(shuffle_rows(n_rows, size, np.random.default_rng(seed)))
     assert all(0 < len(block) <= size for block in blocks)
     np.testing.assert_array_equal(np.sort(np.concatenate(blocks)), np.arange(n_rows))
 

@@ -14,9 +14,8 @@ from scipy import sparse
 
 from somlearn import SOM
 from somlearn.som.engine import passes
-from somlearn.som.engine.search import Search
+from somlearn.som.engine.search import Search, SparseSearch
 from somlearn.som.engine.shortcuts import FastSearch, bounds_of, principal_basis
-from somlearn.som.engine.sparse import SparseSearch
 
 TROUBLES = ["none", "ties", "near ties", "far node", "far rows", "units", "rows on nodes", "flat"]
 TROUBLES += ["clusters"]

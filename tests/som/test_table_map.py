@@ -18,7 +18,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
 from somlearn import TableMap, load
-from somlearn.som.tables import partitions
+from somlearn.som.tables import reading
 
 
 def messy(n=400, seed=0):
@@ -328,7 +328,7 @@ def test_measures_are_told_from_identifiers():
 
 
 def test_a_dask_table_gives_the_map_of_the_same_rows_in_memory(rows, monkeypatch, tmp_path):
-    monkeypatch.setattr(partitions, "MOST_TO_LEARN_FROM", 150)
+    monkeypatch.setattr(reading, "MOST_TO_LEARN_FROM", 150)
     rows = rows.drop(columns=["price", "nothing"])
     here = TableMap(random_state=0).fit(rows)
     parts = dd.from_pandas(rows, npartitions=5, sort=False)

@@ -32,6 +32,7 @@ from torch import Tensor
 from somlearn.base.checks import (
     SWITCH,
     Limits,
+    Pair,
     Real,
     Whole,
     batches,
@@ -50,7 +51,6 @@ from somlearn.continual.learners.base import (
 
 from ...base.saving import all_or_nothing
 from ...base.types import Doubles, Singles
-from ...som.engine.geometry import checked_lattice
 from ...som.lattice import Lattice
 from ...som.rule import gaussian
 from ..fast.sparse import fast_descend, fast_gates
@@ -69,7 +69,8 @@ MAP_LIMITS: Limits = {
 
 def first_map(shape: Any, n_features: int, scale: float, random_state: Any) -> Tensor:
     """Prototypes (rows, columns, features) drawn around zero, with a deviation of `scale`."""
-    lattice = checked_lattice(shape)
+    Pair(Whole(1)).check("shape", shape)
+    lattice = Lattice((int(shape[0]), int(shape[1])))
     check_size(2 * lattice.n_nodes * n_features)
     # A generator of its own: the map starts the same with and without pretraining.
     random = generator(random_state).spawn(1)[0]
@@ -351,7 +352,8 @@ class SOMLP(Learner):
         return super()._logits(inputs, lambda rows: shared)
 
     def _widths(self) -> list[int]:
-        lattice = checked_lattice(self.shape)
+        Pair(Whole(1)).check("shape", self.shape)
+        lattice = Lattice((int(self.shape[0]), int(self.shape[1])))
         if hasattr(self, "prototypes_") and self.prototypes_.shape[:2] != lattice.shape:
             raise ValueError(f"shape cannot change from {self.prototypes_.shape[:2]} once trained")
         return [lattice.n_nodes]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ...base.kernels import kernel
 from ...base.types import Doubles, Indices
-from .search import Search, distance
+from .search import Found, Search, distance
 
 
 # %% ../../../nbs/som/engine/device.ipynb #26052aa0
@@ -44,16 +44,16 @@ class TorchSearch(Search):
     def __init__(self, weights: NDArray[Any], missing: bool, device: Any) -> None:
         super().__init__(weights, missing)
         self.missing, self.device = missing, check_device(device)
-        self.scaled = self._framed(self.weights)
+        self.scaled = self._centre_and_scale(self.weights)
         self.squares = self.scaled**2 if missing else (self.scaled**2).sum(dim=1)
 
-    def _framed(self, vectors: Doubles) -> torch.Tensor:
+    def _centre_and_scale(self, vectors: Doubles) -> torch.Tensor:
         centre = torch.as_tensor(self.centre, device=self.device)
         return (torch.as_tensor(vectors, device=self.device) - centre) * self.scale
 
     def _shortlist(self, block: Doubles, ranks: int) -> tuple[Indices, NDArray[np.bool_]]:
         """The lowest-scoring nodes of each row, and whether their order is certain."""
-        rows = self._framed(block)
+        rows = self._centre_and_scale(block)
         present = ~rows.isnan()
         rows = rows.where(present, 0.0)
         squares = present.double() @ self.squares.T if self.missing else self.squares
@@ -63,7 +63,7 @@ class TorchSearch(Search):
         certain = (low.diff() > 2 * error[:, None]).all(dim=1)
         return nodes[:, :ranks].cpu().numpy(), certain.cpu().numpy()
 
-    def __call__(self, block: Doubles, ranks: int = 1) -> tuple[Indices, Doubles]:
+    def __call__(self, block: Doubles, ranks: int = 1) -> Found:
         block = np.array(block, np.float64)
         nodes, certain = np.empty((len(block), ranks), np.intp), np.empty(len(block), bool)
         size = max(2**23 // len(self.weights), 1)

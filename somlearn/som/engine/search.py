@@ -4,11 +4,17 @@
 
 # %% auto #0
 __all__ = [
+    "Entries",
+    "Found",
     "Frame",
     "ManhattanSearch",
+    "Nodes",
     "Search",
+    "SparseSearch",
     "all_distances",
+    "csr_entries",
     "distance",
+    "empty_result",
     "load_rows",
     "lowest",
     "manhattan_distances",
@@ -24,8 +30,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...base.kernels import kernel
-from ...base.types import Doubles, Indices
-from .scaling import magnifier
+from ...base.types import Doubles, Indices, Singles
+from .rows import magnifier
 
 
 # %% ../../../nbs/som/engine/search.ipynb #30d08bcb
@@ -57,12 +63,22 @@ def all_distances(X: Doubles, weights: Doubles) -> Doubles:
 
 
 # %% ../../../nbs/som/engine/search.ipynb #97a2b006
-# The features used, their centre, the scale, and whether values may be missing.
+# How rows are centred and scaled: the features used, their centre, the scale, and whether values
+# may be missing.
 Frame = tuple[NDArray[np.uint32], Doubles, float, bool]
+# What a search knows of the nodes: the weights, the frame, the factors and the longest length.
+Nodes = tuple[Doubles, Frame, Singles, float]
+# For each row, the nearest nodes and the distances to them: column 0 is the best, 1 the next.
+Found = tuple[Indices, Doubles]
+
+
+def empty_result(n_rows: int, ranks: int) -> Found:
+    """Arrays for a search to fill."""
+    return np.empty((n_rows, ranks), np.intp), np.empty((n_rows, ranks))
 
 
 @kernel
-def load_rows(X: Doubles, frame: Frame, tile: NDArray[np.float32]) -> None:
+def load_rows(X: Doubles, frame: Frame, tile: Singles) -> None:
     """Fill the top of `tile` with centred, scaled rows and their extra columns."""
     used, centre, scale, missing = frame
     n_features = len(used)
@@ -87,7 +103,7 @@ def load_rows(X: Doubles, frame: Frame, tile: NDArray[np.float32]) -> None:
 # %% ../../../nbs/som/engine/search.ipynb #02a37be7
 @kernel
 def rounding(depth: int, longest: float, square: float) -> float:
-    """The most that a score of `depth` terms is off, for a row of squared length `square`."""
+    """The worst rounding error of a score of `depth` terms, given the row's squared length."""
     return float((depth + 4) * 2.0**-24 * (longest + np.sqrt(square)) ** 2)
 
 
@@ -112,18 +128,9 @@ def shortlist(scores: NDArray[Any], row: int, limit: Any) -> tuple[int, int]:
 
 
 @kernel
-def _nearest(
-    X: Doubles,
-    weights: Doubles,
-    frame: Frame,
-    factors: NDArray[np.float32],
-    longest: float,
-    tile: NDArray[np.float32],
-    scores: NDArray[np.float32],
-    nodes: Indices,
-    distances: Doubles,
-) -> None:
-    """Fill `nodes` and `distances`: column 0 for the nearest node, 1 for the next, and so on."""
+def _search(X: Doubles, known: Nodes, tile: Singles, scores: Singles, found: Found) -> None:
+    """Fill `found` for the rows `X`, with `tile` and `scores` as scratch space."""
+    (weights, frame, factors, longest), (nodes, distances) = known, found
     tile_size, bits = len(tile), scores.view(np.int32)
     for start in range(0, len(X), tile_size):
         size = min(tile_size, len(X) - start)
@@ -160,7 +167,7 @@ def _extent(weights: Doubles) -> Doubles:
 
 
 @kernel
-def _node_factors(weights: Doubles, frame: Frame) -> NDArray[np.float32]:
+def _node_factors(weights: Doubles, frame: Frame) -> Singles:
     """For each node, the row that multiplies a loaded row to give its score."""
     used, centre, scale, missing = frame
     n_features = len(used)
@@ -195,25 +202,25 @@ class Search:
         self.factors = _node_factors(self.weights, self.frame)
         squares = self.factors[:, len(used) : -1].sum(axis=1, dtype=np.float64)
         self.longest = max(float(np.sqrt(squares.max())), 1e-6)  # The bound must not underflow.
+        self.known: Nodes = self.weights, self.frame, self.factors, self.longest
         self._threads = threading.local()
 
-    def space(self, n_rows: int, *widths: int) -> list[NDArray[np.float32]]:
-        """An array of `n_rows` for each of `widths`, which this thread has to itself."""
+    def space(self, n_rows: int, *widths: int) -> list[Singles]:
+        """Scratch arrays of `n_rows` rows, one for each of `widths`, private to this thread."""
         # They are kept from call to call: the system is slow to hand out fresh memory.
         kept = vars(self._threads).setdefault("kept", {})
         if widths not in kept or len(kept[widths][0]) < n_rows:
             kept[widths] = [np.empty((n_rows, width), np.float32) for width in widths]
         return [each[:n_rows] for each in kept[widths]]
 
-    def __call__(self, block: NDArray[Any], ranks: int = 1) -> tuple[Indices, Doubles]:
+    def __call__(self, block: NDArray[Any], ranks: int = 1) -> Found:
         """The `ranks` nearest nodes of each row, best first, and their distances."""
         n_nodes, depth = self.factors.shape
         # With few features a tile's scores should stay in the cache. With many, a product needs
         # many rows to be efficient.
         tile_size = min(max(2**16 // n_nodes, 2 * depth, 16), max(2**22 // n_nodes, 1), len(block))
-        found = np.empty((len(block), ranks), np.intp), np.empty((len(block), ranks))
-        space = self.space(tile_size, depth, n_nodes)
-        _nearest(block, self.weights, self.frame, self.factors, self.longest, *space, *found)
+        found = empty_result(len(block), ranks)
+        _search(block, self.known, *self.space(tile_size, depth, n_nodes), found)
         return found
 
 
@@ -231,23 +238,83 @@ def manhattan_distances(X: Doubles, planes: Doubles) -> Doubles:
     return result
 
 
-class ManhattanSearch(Search):
-    """A `Search` by the sum of the absolute differences."""
+class ManhattanSearch:
+    """Finds the nearest of `weights` to each row by the sum of the absolute differences."""
 
-    def __init__(self, weights: NDArray[Any], missing: bool = False) -> None:
+    def __init__(self, weights: NDArray[Any]) -> None:
         self.planes = np.array(weights.T, np.float64, order="C")
 
-    def __call__(self, block: Doubles, ranks: int = 1) -> tuple[Indices, Doubles]:
-        nodes, distances = np.empty((len(block), ranks), np.intp), np.empty((len(block), ranks))
+    def __call__(self, block: Doubles, ranks: int = 1) -> Found:
+        nodes, distances = empty_result(len(block), ranks)
         size = max(2**16 // self.planes.shape[1], 1)
         for start in range(0, len(block), size):
             part = slice(start, start + size)
             scores = manhattan_distances(block[part], self.planes)
             for rank in range(ranks):
-                best = np.arange(len(scores)), scores.argmin(axis=1)
-                nodes[part, rank], distances[part, rank], scores[best] = (
-                    best[1],
-                    scores[best],
-                    np.inf,
-                )
+                nodes[part, rank] = scores.argmin(axis=1)
+                best = np.arange(len(scores)), nodes[part, rank]
+                distances[part, rank], scores[best] = scores[best], np.inf
         return nodes, distances
+
+
+# %% ../../../nbs/som/engine/search.ipynb #89cfcd09
+Entries = tuple[Indices, Indices, Doubles]
+
+
+@kernel
+def _planes(weights: Doubles) -> tuple[Doubles, Doubles]:
+    """`weights.T` in its own memory, and the squared length of each node."""
+    planes, squares = np.empty((weights.shape[1], len(weights))), np.zeros(len(weights))
+    for start in range(0, weights.shape[1], 64):
+        for node in range(len(weights)):
+            for k in range(start, min(start + 64, weights.shape[1])):
+                planes[k, node] = weights[node, k]
+                squares[node] += weights[node, k] ** 2
+    return planes, squares
+
+
+@kernel
+def _search_sparse(
+    entries: Entries, weights: Doubles, planes: Doubles, squares: Doubles, found: Found
+) -> None:
+    (starts, columns, values), (nodes, distances) = entries, found
+    scores, dense = np.empty(len(weights)), np.zeros((1, weights.shape[1]))
+    longest = np.sqrt(squares.max())
+    for row in range(len(nodes)):
+        own = slice(starts[row], starts[row + 1])
+        square = (values[own] ** 2).sum()
+        scores[:] = squares + square
+        for entry in range(starts[row], starts[row + 1]):
+            plane, factor = planes[columns[entry]], -2 * values[entry]
+            for node in range(len(scores)):
+                scores[node] += factor * plane[node]
+        size = (longest + np.sqrt(square)) ** 2 + 1e-250
+        dense[0][columns[own]] = values[own]
+        for rank in range(nodes.shape[1]):
+            low = scores.min()
+            near = np.flatnonzero(scores <= low + 2 * (len(planes) + 4) * 2.0**-53 * size)
+            best, nearest = near[0], np.sqrt(max(low, 0.0))
+            if len(near) > 1 or low < size / 1000:
+                exact = np.array([distance(dense, 0, weights, node) for node in near])
+                best, nearest = near[exact.argmin()], exact.min()
+            nodes[row, rank], distances[row, rank], scores[best] = best, nearest, np.inf
+        dense[0][columns[own]] = 0.0
+
+
+def csr_entries(block: Any) -> Entries:
+    """The row starts, the columns and the values of a CSR block, as the kernels take them."""
+    return block.indptr.astype(np.intp), block.indices.astype(np.intp), block.data
+
+
+class SparseSearch:
+    """Finds the nearest of `weights` (nodes, features) to each row of a CSR block, exactly."""
+
+    def __init__(self, weights: NDArray[Any]) -> None:
+        self.weights = np.require(weights, np.float64, ["C_CONTIGUOUS", "WRITEABLE"])
+        self.planes, self.squares = _planes(self.weights)
+
+    def __call__(self, block: Any, ranks: int = 1) -> Found:
+        """The `ranks` nearest nodes of each row, best first, and their distances."""
+        found = empty_result(block.shape[0], ranks)
+        _search_sparse(csr_entries(block), self.weights, self.planes, self.squares, found)
+        return found

@@ -4,7 +4,6 @@
 
 # %% auto #0
 __all__ = [
-    "COLOURS",
     "borders",
     "centres",
     "class_colours",
@@ -32,24 +31,25 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from ...base.drawing import PALETTE, as_written, axes, styled
+from ...base.types import Doubles
 from ..lattice import Lattice
 
 
 # %% ../../../nbs/som/plotting/cells.ipynb #c4c3ed75
-def centres(lattice: Lattice) -> NDArray[np.float64]:
+def centres(lattice: Lattice) -> Doubles:
     """The middle of each node's cell on the axes, as (nodes, 2)."""
     return np.asarray(lattice.coordinates() / np.array([1, lattice.row_height]))
 
 
-def corners(lattice: Lattice) -> NDArray[np.float64]:
+def corners(lattice: Lattice) -> Doubles:
     """The corners of a cell around its middle, in order."""
     hexagon = np.array([(0, -4), (3, -2), (3, 2), (0, 4), (-3, 2), (-3, -2)]) / 6
     square = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
     return np.asarray(hexagon if lattice.hexagonal else square)
 
 
-def borders(codes: NDArray[Any], lattice: Lattice) -> NDArray[np.float64]:
-    """The sides that part cells of different `codes`, as (sides, 2 ends, 2)."""
+def borders(codes: NDArray[Any], lattice: Lattice) -> Doubles:
+    """The sides that separate cells of different `codes`, as (sides, 2 ends, 2)."""
     middles, starts = centres(lattice), corners(lattice)
     sides = np.stack([starts, np.roll(starts, -1, axis=0)], axis=1)
     nodes, others = lattice.neighbours()
@@ -84,9 +84,8 @@ def draw_cells(ax: Axes, lattice: Lattice, title: str, **style: Any) -> PolyColl
 
 def _colour_bar(ax: Axes, drawn: Any, label: str, **style: Any) -> None:
     # An inset follows the map's own height. A flat map, such as a chain, needs a taller bar.
-    height = (
-        max(0.4 / (ax.get_data_ratio() * aspect), 1) if (aspect := ax.get_aspect()) != "auto" else 1
-    )
+    aspect = ax.get_aspect()
+    height = 1 if aspect == "auto" else max(0.4 / (ax.get_data_ratio() * aspect), 1)
     bar = ax.inset_axes((1.03, (1 - height) / 2, 0.04, height))
     ax.figure.colorbar(drawn, cax=bar, label=label, **style)
     as_written(bar.yaxis.label)
@@ -112,52 +111,34 @@ def draw_nodes(
     cells.set_clim(vmin, vmax)
     if np.asarray(values).dtype.kind == "M":
         ticks = AutoDateLocator()
-        _colour_bar(
-            ax,
-            cells,
-            label,
-            ticks=ticks,
-            format=ConciseDateFormatter(
-                ticks,
-                show_offset=False,
-                zero_formats=["%Y", "%Y", "%b %Y", "%d %b", "%H:%M", "%H:%M"],
-            ),
-        )
+        formats = ["%Y", "%Y", "%b %Y", "%d %b", "%H:%M", "%H:%M"]
+        dates = ConciseDateFormatter(ticks, show_offset=False, zero_formats=formats)
+        _colour_bar(ax, cells, label, ticks=ticks, format=dates)
     else:
         _colour_bar(ax, cells, label, ticks=None if "norm" in style else ticks)
     return ax
 
 
 # %% ../../../nbs/som/plotting/cells.ipynb #4625bee4
-COLOURS = [colour for name, colour in PALETTE.items() if name != "black"]
+_COLOURS = [colour for name, colour in PALETTE.items() if name != "black"]
 
 
 def class_colours(count: int, cmap: Any = None, strength: float = 1) -> list[Any]:
     """A colour for each of `count` classes: from `cmap`, or the palette and then paler shades."""
     if cmap is None:
-        turns = np.arange(count) // len(COLOURS)
-        return list(map(to_rgba, cycle(COLOURS), strength / 2.5 ** (turns % 3)))
+        turns = np.arange(count) // len(_COLOURS)
+        return list(map(to_rgba, cycle(_COLOURS), strength / 2.5 ** (turns % 3)))
     cmap = colormaps.get_cmap(cmap)
     # A short colormap is a list of distinct colours, and a long one is a scale.
-    return list(
-        map(tuple, cmap(np.arange(count) % cmap.N if cmap.N <= 20 else np.linspace(0, 1, count)))
-    )
+    places = np.arange(count) % cmap.N if cmap.N <= 20 else np.linspace(0, 1, count)
+    return list(map(tuple, cmap(places)))
 
 
 def draw_key(ax: Axes, names: list[str], colours: list[Any]) -> None:
     """A legend of `names` and their `colours`, beside the map and any colour bar."""
     patches = [Patch(facecolor=colour, edgecolor="grey") for colour in colours]
-    place = (1.25 if ax.child_axes else 1, 1)
-    as_written(
-        ax.legend(
-            patches,
-            names,
-            loc="upper left",
-            bbox_to_anchor=place,
-            frameon=False,
-            ncols=1 + len(names) // 16,
-        )
-    )
+    beside: Any = {"loc": "upper left", "bbox_to_anchor": (1.25 if ax.child_axes else 1, 1)}
+    as_written(ax.legend(patches, names, frameon=False, ncols=1 + len(names) // 16, **beside))
 
 
 def draw_classes(
@@ -171,12 +152,10 @@ def draw_classes(
     **style: Any,
 ) -> Axes:
     """Colour each node by its code, an index into `names`. A code of -1 is a node with no rows."""
-    turns = (len(names) - 1) // len(COLOURS)
+    turns = (len(names) - 1) // len(_COLOURS)
     written = turns > 0 and (max(lattice.shape) <= 20 or turns > 2)
-    colours = [
-        *class_colours(len(names), cmap, 0.7 if written else 1),
-        to_rgba("white"),
-    ]  # Writing needs pale cells.
+    strength = 0.7 if written else 1  # Writing needs pale cells.
+    colours = [*class_colours(len(names), cmap, strength), to_rgba("white")]
     ax = axes(ax, (5.5, 4))
     draw_cells(ax, lattice, title, facecolor=[colours[code] for code in codes.ravel()], **style)
     keys = dict(enumerate(names))
@@ -211,10 +190,8 @@ def draw_prototypes(
     shift = width // 2 * lattice.hexagonal
     mosaic = np.full((rows * height, columns * width + shift), np.nan, dtype=np.float32)
     for row, images in enumerate(tiles):
-        left = row % 2 * shift
-        mosaic[row * height : (row + 1) * height, left : left + columns * width] = np.hstack(
-            [*images]
-        )
+        top, left = row * height, row % 2 * shift
+        mosaic[top : top + height, left : left + columns * width] = np.hstack([*images])
     ax = axes(ax, (5.5, 4.6))
     extent = (-0.5, mosaic.shape[1] / width - 0.5, rows - 0.5, -0.5)
     image = ax.imshow(mosaic, extent=extent, origin="upper", **styled(style, cmap="Greys"))
