@@ -332,6 +332,9 @@ def test_a_dask_table_gives_the_map_of_the_same_rows_in_memory(rows, monkeypatch
     rows = rows.drop(columns=["price", "nothing"])
     here = TableMap(random_state=0).fit(rows)
     parts = dd.from_pandas(rows, npartitions=5, sort=False)
+    reused = TableMap(random_state=0)
+    assert (reused.fit_predict(rows) == here.predict(rows)).all()
+    assert (reused.fit_predict(parts).compute() == here.labels_).all()
     parts.to_parquet(tmp_path)
     with_an_empty_part = dd.concat([parts[parts.length > 99], parts])
     for source in with_an_empty_part, tmp_path:

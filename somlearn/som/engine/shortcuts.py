@@ -187,6 +187,7 @@ def _choose_pivots(factors: Singles, count: int) -> Pivots:
 
 @kernel
 def _side_by_side(tile: Singles, rows: Indices, columns: Singles) -> None:
+    """Copy some `rows` of `tile` into `columns`, so that one vector holds a feature of each."""
     for i in range(len(rows)):
         row = np.uint64(rows[i])  # An unsigned index spares the test for a negative one.
         for k in range(len(columns)):

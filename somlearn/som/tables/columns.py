@@ -267,7 +267,10 @@ class Categories:
         return pd.Series(levels[np.nan_to_num(plain, nan=-1).astype(int)], dtype=object)
 
     def excess(self, shares: Doubles, others: Doubles, overall: Doubles) -> Doubles:
-        """`shares` less `others`, in standard deviations of levels with the shares `overall`."""
+        """How far `shares` of levels exceed `others`, in standard deviations.
+
+        Each is that of a column of ones and zeros, in which the share of ones is `overall`.
+        """
         spreads = np.sqrt(np.maximum(overall * (1 - overall), _LEAST_VARIANCE / 2))
         return np.asarray((shares - others) / spreads)
 

@@ -224,7 +224,7 @@ _PLACEHOLDER = re.compile(r"[-–—.]+|none|missing|unknown|n\.?[ad]\.?|#.*[!?]
 
 
 def _is_mostly_read(texts: pd.Series, read: pd.Series) -> bool:
-    """Whether enough of `texts`, which has no gaps, has a value in `read`."""
+    """Whether `read`, the conversion of `texts`, failed on few enough cells to be kept."""
     stray = texts[read.isna().to_numpy()]
     n_stray = sum(not _PLACEHOLDER.fullmatch(cell) for cell in stray)
     return bool(read.notna().any()) and n_stray <= (read.nunique() > 10) * read.count() / 9
