@@ -24,7 +24,7 @@ import copy
 import time
 from dataclasses import dataclass
 from itertools import cycle, pairwise
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -37,6 +37,7 @@ from ..soc import Maze
 from ..soc.engine.loops import Actor, play
 from ..soc.engine.mazes import random_text
 from ..soc.engine.rules import behaviour_matrix, fitness_matrix
+from ..soc.engine.spaces import Env
 from .runs import Problem, Run, Training
 
 
@@ -128,7 +129,7 @@ N_EPISODES = 100
 EARLY_TEST_EVERY = 10  # outside mazes, the tests before the last play one episode in so many
 
 
-def frozen_score(agent: Actor, env: gymnasium.Env[Any, Any], every: int = 1) -> float:
+def frozen_score(agent: Actor, env: Env, every: int = 1) -> float:
     """The mean steps of `agent.act` in a maze, or its mean return in another environment.
 
     A reduced test plays only one of `every` few episodes.
@@ -142,7 +143,7 @@ def frozen_score(agent: Actor, env: gymnasium.Env[Any, Any], every: int = 1) -> 
 
 
 # %% ../../nbs/lab/agents.ipynb #98111b33
-def random_play(env: gymnasium.Env[Any, Any], every: int = 1) -> dict[str, float]:
+def random_play(env: Env, every: int = 1) -> dict[str, float]:
     """The mean return of random actions in one of `every` few episodes, and a step's seconds."""
     env.action_space.seed(0)
     actions = cycle([env.action_space.sample() for _ in range(1009)])
@@ -168,9 +169,10 @@ REWARD_FACTOR = 100
 class NoisySensor(gymnasium.ObservationWrapper[Any, Any, Any]):
     """Adds a Gaussian error to each feature, whose deviation is `share` of the feature's range."""
 
-    def __init__(self, env: Any, share: float) -> None:
+    def __init__(self, env: Env, share: float) -> None:
         super().__init__(env)
-        self.low, self.high = env.observation_space.low, env.observation_space.high
+        space = cast(Box, env.observation_space)
+        self.low, self.high = space.low, space.high
         self.deviation = share * (self.high - self.low)
 
     def observation(self, observation: Any) -> Any:
@@ -179,12 +181,12 @@ class NoisySensor(gymnasium.ObservationWrapper[Any, Any, Any]):
         return np.minimum(np.maximum(observation + errors, self.low), self.high).astype(np.float32)
 
 
-def in_other_units(env: Any, which: str) -> Any:
+def in_other_units(env: Env, which: str) -> Env:
     """`env` with its "rewards" multiplied, or with its "observations" scaled and shifted."""
     if which == "rewards":
         return TransformReward(env, lambda reward: REWARD_FACTOR * float(reward))
-    shape = env.observation_space.shape
-    factors, space = np.geomspace(1000, 0.001, *shape), Box(-np.inf, np.inf, shape, np.float64)
+    shape = cast(Box, env.observation_space).shape
+    factors, space = np.geomspace(1000, 0.001, shape[0]), Box(-np.inf, np.inf, shape, np.float64)
     return TransformObservation(env, lambda observation: factors * observation + 50, space)
 
 

@@ -13,9 +13,9 @@ __all__ = [
     "RANDOM_MOVES",
     "SMOOTHING",
     "TRIED",
-    "Agent",
+    "AdaptiveAgent",
+    "AdaptiveParameters",
     "Move",
-    "Parameters",
     "add_cell",
     "farthest",
     "grow",
@@ -48,7 +48,7 @@ from .engine.spaces import Env, Spaces
 MAX_HOLD = 4  # the most steps of a move
 
 
-class Parameters(NamedTuple):
+class AdaptiveParameters(NamedTuple):
     """The parameters of the adaptive SOC. The last four are those of the paper's evolution."""
 
     shape: tuple[int, int] = (32, 32)  # the map stops growing at this many cells
@@ -73,12 +73,14 @@ class Move(NamedTuple):
     end: Doubles
 
 
-class Agent(soc.Agent):
+class AdaptiveAgent(soc.Agent):
     """An agent with no cells yet. `spaces` turns its genes into the environment's actions."""
 
-    parameters: Any  # the `Parameters` above, which have all that the paper's `evolve` reads
+    parameters: (
+        Any  # the `AdaptiveParameters` above, which have all that the paper's `evolve` reads
+    )
 
-    def __init__(self, parameters: Parameters, spaces: Spaces, seed: int) -> None:
+    def __init__(self, parameters: AdaptiveParameters, spaces: Spaces, seed: int) -> None:
         self.parameters, self.spaces, self.rng = parameters, spaces, np.random.default_rng(seed)
         self.cells, self.population = [], []
         self.prototypes: list[Doubles] = []
@@ -118,7 +120,7 @@ def random_genes(rng: np.random.Generator, spaces: Spaces, n_actions: int) -> Do
     return rng.uniform(-reach, reach, (n_actions, spaces.low.size)).clip(-1, 1)
 
 
-def add_cell(agent: Agent, prototype: Doubles, parent: int | None) -> None:
+def add_cell(agent: AdaptiveAgent, prototype: Doubles, parent: int | None) -> None:
     """Add a cell that starts from what `parent` knows. The first cell has no parent."""
     p = agent.parameters
     members = [] if parent is None else [slot.classifier for slot in agent.cells[parent].best]
@@ -133,7 +135,7 @@ def add_cell(agent: Agent, prototype: Doubles, parent: int | None) -> None:
     agent.values = np.vstack([agent.values, [0, 0] if parent is None else agent.values[parent]])
 
 
-def grow(agent: Agent, n_new: int) -> None:
+def grow(agent: AdaptiveAgent, n_new: int) -> None:
     """Measure the features anew, and add up to `n_new` cells."""
     starts = np.array([move.start for move in agent.moves])
     agent.unit = spread(starts)
@@ -146,7 +148,7 @@ def grow(agent: Agent, n_new: int) -> None:
 ALIKE = 0.2
 
 
-def shares(agent: Agent, observation: Doubles) -> tuple[Indices, Doubles]:
+def shares(agent: AdaptiveAgent, observation: Doubles) -> tuple[Indices, Doubles]:
     """The cells nearest to `observation`, the winner first, and the share of each."""
     squared = (((agent.prototypes - observation) / agent.unit) ** 2).sum(axis=1)
     near = squared.argsort(kind="stable")[: agent.parameters.n_neighbours]
@@ -154,7 +156,7 @@ def shares(agent: Agent, observation: Doubles) -> tuple[Indices, Doubles]:
     return near, weights / weights.sum()
 
 
-def likeness(agent: Agent, genes: Doubles, others: Any) -> Doubles:
+def likeness(agent: AdaptiveAgent, genes: Doubles, others: Any) -> Doubles:
     """How like `genes` each row of `others` is, from 0 to 1."""
     gaps = agent.spaces.comparable(np.array(others)) - agent.spaces.comparable(genes)
     return np.asarray(np.maximum(1 - (gaps**2).sum(axis=1) / ALIKE**2, 0))
@@ -178,7 +180,7 @@ def value_limits(rewards: Doubles, discounts: Doubles) -> Doubles:
 
 
 def sweep(
-    agent: Agent, starts: list[Any], ends: list[Any], rewards: Doubles, rate: float
+    agent: AdaptiveAgent, starts: list[Any], ends: list[Any], rewards: Doubles, rate: float
 ) -> Doubles:
     """Correct the values by every move, given the shares of its two ends. Returns the errors."""
     values, errors = agent.values, np.empty_like(rewards)
@@ -199,7 +201,7 @@ TRIED = 0.05
 DOUBT = 0.001  # shrinks each mean a little, or slots that rest on the same move would tie
 
 
-def score(agent: Agent, starts: list[Any], errors: Doubles) -> None:
+def score(agent: AdaptiveAgent, starts: list[Any], errors: Doubles) -> None:
     """Give every slot its fitness, and every cell its choices, from the errors of the moves."""
     slots = [cell.best + cell.novel for cell in agent.cells]
     genes = np.array([[slot.classifier.action for slot in each] for each in slots])
@@ -226,7 +228,7 @@ def next_review(reviewed_at: int) -> int:
     return reviewed_at + min(max(reviewed_at // 10, 200), 10_000)
 
 
-def review(agent: Agent) -> None:
+def review(agent: AdaptiveAgent) -> None:
     """Grow the map if that is due, learn from all the moves in memory, and evolve."""
     p, agent.reviewed_at = agent.parameters, agent.n_steps
     n_new = n_cells_after(agent.n_steps, p.shape) - len(agent.cells)
@@ -255,7 +257,7 @@ def review(agent: Agent) -> None:
 RANDOM_MOVES = 0.4
 
 
-def run_trial(agent: Agent, env: Env) -> float:
+def run_trial(agent: AdaptiveAgent, env: Env) -> float:
     """Let `agent` learn from one trial in `env`. Returns the sum of its rewards."""
     p, rng, total, ended = agent.parameters, agent.rng, 0.0, False
     seen = np.array(env.reset(seed=int(rng.integers(2**62)))[0], dtype=float)

@@ -45,8 +45,8 @@ def pendulum():
 )
 def test_the_estimator_is_the_chapters_loop(env, changes):
     env = gymnasium.wrappers.RescaleAction(env, -2.0, 2.0) if isinstance(env, Maze) else env
-    parameters, returns = adaptive_soc.Parameters(**changes), []
-    plain = adaptive_soc.Agent(parameters, Spaces.of(env, scale=False), seed=3)
+    parameters, returns = adaptive_soc.AdaptiveParameters(**changes), []
+    plain = adaptive_soc.AdaptiveAgent(parameters, Spaces.of(env, scale=False), seed=3)
     plain.rng.random((*parameters.shape, len(plain.unit)))
     while plain.n_steps < 900:
         returns.append(adaptive_soc.run_trial(plain, env))

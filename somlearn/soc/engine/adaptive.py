@@ -16,7 +16,7 @@ from ...base.checks import Limits, Real, Whole
 from ...base.types import Doubles, Indices
 from .. import adaptive_soc as plain
 from . import adaptive_kernels as compiled
-from .agent import LARGE, Agent
+from .agent import LARGE, BaseSOC
 from .kernels import fill_slot, pick
 from .loops import Goal, Stepper, bare_maze, learn_in_env, specialized
 from .spaces import Env, Spaces
@@ -243,7 +243,7 @@ class Reviewer(Stepper):
 
 # %% ../../../nbs/soc/engine/adaptive.ipynb #d48ce34d
 @dataclass(kw_only=True, eq=False, repr=False)
-class AdaptiveSOC(Agent):
+class AdaptiveSOC(BaseSOC):
     """A SOC whose map grows, and whose cells learn by reviewing the moves that it remembers.
 
     It needs no tuning and no scaling, and suits problems of few features. `SOC.adaptive()` makes
@@ -278,7 +278,7 @@ class AdaptiveSOC(Agent):
     escape_walls: bool = True
 
     _state_class: ClassVar[type[State]] = AdaptiveState
-    _limits: ClassVar[Limits] = Agent._limits | {
+    _limits: ClassVar[Limits] = BaseSOC._limits | {
         "memory": Whole(1, 10**6),
         "n_neighbours": Whole(1, 100),
         "curiosity": Real(0, LARGE),

@@ -12,7 +12,7 @@ __all__ = [
     "PATIENCE",
     "RECENT",
     "SOC",
-    "Agent",
+    "BaseSOC",
     "choose_genes",
 ]
 
@@ -95,7 +95,7 @@ def _from_state(name: str, description: str) -> Any:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Agent(Model):
+class BaseSOC(Model):
     """A map whose cells each evolve the actions for their place. The defaults are the paper's."""
 
     shape: tuple[int, int] = (10, 10)
@@ -320,7 +320,7 @@ class Agent(Model):
 
 # %% ../../../nbs/soc/engine/agent.ipynb #acb69d0f
 @dataclass(kw_only=True, eq=False, repr=False)
-class SOC(Agent):
+class SOC(BaseSOC):
     """Self Organizing Classifiers: a map whose cells each evolve the actions for their place.
 
     The defaults are the paper's Table 1 and, where its text is open, the reading that reproduces
@@ -373,7 +373,7 @@ class SOC(Agent):
     clip_genes: bool = True
     inheritance_radius: int = 4
 
-    _limits: ClassVar[Limits] = Agent._limits | {
+    _limits: ClassVar[Limits] = BaseSOC._limits | {
         "initial_weights": Pair(Real(-LARGE, LARGE), is_range=True),
         "map_rate": Real(0, 1),
         "map_decay": Real(0, 1, above=True),

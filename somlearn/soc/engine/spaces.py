@@ -34,7 +34,7 @@ class Spaces(NamedTuple):
     is_maze: bool
 
     @classmethod
-    def of(cls, env: Any, scale: bool) -> "Spaces":
+    def of(cls, env: Env, scale: bool) -> "Spaces":
         """The spaces of `env`, or a `ValueError` that says why SOC cannot learn in it."""
         if not isinstance(env, gymnasium.Env):
             raise ValueError(f"SOC learns in one Gymnasium environment; got a {type(env).__name__}")

@@ -88,7 +88,7 @@ class Acting:
 
 @dataclass(frozen=True, kw_only=True)
 class State:
-    """All that an agent has learnt. `Agent` describes the arrays."""
+    """All that an agent has learnt. `BaseSOC` describes the arrays."""
 
     spaces: Spaces
     rng: np.random.Generator

@@ -29,7 +29,7 @@ from sklearn.base import clone
 from ...base.checks import check_choice, check_number
 from ...base.drawing import PALETTE, as_written, axes
 from ...base.types import Doubles
-from ..engine.agent import SOC, Agent
+from ..engine.agent import SOC, BaseSOC
 from ..engine.loops import play
 from ..engine.mazes import Maze
 from ..engine.rules import Policy, behaviour_matrix, feature_names
@@ -42,7 +42,7 @@ ACTIONS = LinearSegmentedColormap.from_list(
 )
 
 
-def _canvas(agent: Agent, env: Env, title: str, ax: Axes | None) -> Axes:
+def _canvas(agent: BaseSOC, env: Env, title: str, ax: Axes | None) -> Axes:
     """Axes that span the observations, with a maze's walls."""
     spaces = agent.policy_.state.spaces
     spaces.check_fits(Spaces.of(env, scale=False))
@@ -111,7 +111,7 @@ def _draw_arrows(ax: Axes, places: Doubles, actions: Doubles, spaces: Spaces) ->
 
 
 def plot_policy(
-    agent: Agent,
+    agent: BaseSOC,
     env: Env,
     *,
     features: Sequence[int | str] = (0, 1),
@@ -160,7 +160,7 @@ def plot_policy(
     return ax
 
 
-def plot_fitness(agent: Agent, env: Env, *, ax: Axes | None = None) -> Axes:
+def plot_fitness(agent: BaseSOC, env: Env, *, ax: Axes | None = None) -> Axes:
     """Colour each place by the value of the rule that acts there."""
     ax = _canvas(agent, env, "Fitness", ax)
     policy = agent.policy_
@@ -172,7 +172,7 @@ def plot_fitness(agent: Agent, env: Env, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_map(agent: Agent, env: Env, *, ax: Axes | None = None) -> Axes:
+def plot_map(agent: BaseSOC, env: Env, *, ax: Axes | None = None) -> Axes:
     """Draw the cells that have slots where they lie, and the lattice of a map that has one."""
     ax = _canvas(agent, env, "Map", ax)
     places = agent.policy_.state.spaces.unscaled(agent.weights_)
@@ -186,7 +186,12 @@ def plot_map(agent: Agent, env: Env, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_trajectory(
-    agent: Agent, env: Env, *, start: ArrayLike | None = None, seed: int = 0, ax: Axes | None = None
+    agent: BaseSOC,
+    env: Env,
+    *,
+    start: ArrayLike | None = None,
+    seed: int = 0,
+    ax: Axes | None = None,
 ) -> Axes:
     """Reset `env` with `seed`, and draw one trial without learning. A maze takes a `start`."""
     ax = _canvas(agent, env, "One trial", ax)
@@ -199,7 +204,7 @@ def plot_trajectory(
 
 # %% ../../../nbs/soc/plotting/agents.ipynb #6e114c08
 def animate_learning(
-    agent: Agent, env: Env, *, n_steps: int = 100_000, n_frames: int = 12, ax: Axes | None = None
+    agent: BaseSOC, env: Env, *, n_steps: int = 100_000, n_frames: int = 12, ax: Axes | None = None
 ) -> FuncAnimation:
     """A film of the policy of a new agent with the settings of `agent`, over `n_steps` in `env`.
 
@@ -215,7 +220,7 @@ def animate_learning(
         stills.append(copy.copy(learner))
     canvas = _canvas(learner, env, "", ax)
 
-    def draw(still: Agent) -> list[Any]:
+    def draw(still: BaseSOC) -> list[Any]:
         canvas.clear()
         plot_policy(still, env, ax=canvas).set_title(f"Policy after {still.n_steps_:,} steps")
         return []
