@@ -19,7 +19,7 @@ import somlearn
 
 # %% ../../nbs/lab/cli.ipynb #cdee9a6a
 def _print_lines(lines: list[str]) -> None:
-    encoding = sys.stdout.encoding
+    encoding = sys.stdout.encoding or "utf-8"
     print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
 
 
@@ -203,7 +203,7 @@ def parser() -> argparse.ArgumentParser:
     option("experiments", nargs="*", metavar="EXPERIMENT", help="see `list` (default: somlp soc)")
     option("--profile", default="quick", help="smoke, quick (the default) or paper")
     option("--jobs", type=int, metavar="N", help="runs at a time (default: one a core)")
-    option("--device", default="cpu", help="cpu (the default), cuda, or auto: CUDA if there is one")
+    option("--device", default="cpu", help="cpu (the default), cuda, cuda:N, or auto: any GPU")
     option("--scheduler", metavar="ADDRESS", help="send the runs to this Dask scheduler")
     option("--format", help="png (the default); pdf or svg adds vector figures and LaTeX tables")
     option("--recompute", action="store_true", help="compute even the runs that have records")

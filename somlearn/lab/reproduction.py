@@ -68,10 +68,11 @@ class Reproduction:
         check_choice("format", self.format, FORMATS)
         if jobs is not None:
             check_number("jobs", jobs, 1, 1024, integer=True)
-        check_choice("device", device, ["auto", "cpu", "cuda"])
+        # A cluster's GPUs are not this machine's, so its workers check the number of theirs.
+        check_choice("device", device.partition(":")[0], ["auto", "cpu", "cuda"])
         self.profile, self.jobs, self.scheduler = profile, jobs, scheduler
         self.device = device
-        self._own_gpu = not scheduler and choose_device(device) == "cuda"  # workers choose theirs
+        self._own_gpu = not scheduler and choose_device(device) != "cpu"
         self.settings = read_settings(profile, settings, overrides)
         self.out = Path(out or f"results/{profile}").expanduser().absolute()
         self.records = Records(self.out / "records")
@@ -178,7 +179,7 @@ class Reproduction:
             (on_gpu if takes_gpu else others).append(run.job(images, self.device))
         compute(others, records, n_jobs=self.jobs, scheduler=self.scheduler, share_cores=True)
         # Each process would hold a CUDA context of its own, so sharing the GPU must be asked for.
-        compute(on_gpu, records, n_jobs=(self.device == "cuda" and self.jobs) or 1)
+        compute(on_gpu, records, n_jobs=(self.device != "auto" and self.jobs) or 1)
 
     def _find_shipped(self, run: Run) -> Record | None:
         return self._shipped.read(run) if self.profile == "paper" else None

@@ -185,13 +185,13 @@ def _find_stale(
 PAPERS_STREAMS = {"permuted": permuted, "rotated": rotated}
 # Each row's section of settings.ini, and its slots of memory.
 TABLE_1 = {
-    "MLP": ("mlp", None),
+    "MLP": ("mlp", 0),
     "EWC-Low Mem": ("ewc", 8),
     "EWC-High Mem": ("ewc", 5120),
     "GEM-Low Mem": ("gem", 320),
     "GEM-High Mem": ("gem", 5120),
-    "SOMLP_s": ("somlp_s", None),
-    "SOMLP_m": ("somlp_m", None),
+    "SOMLP_s": ("somlp_s", 0),
+    "SOMLP_m": ("somlp_m", 0),
 }
 
 
@@ -204,7 +204,7 @@ def shipped_runs() -> list[tuple[str, Record]]:
     folder, runs = shipped("figures/records"), []
     for (method, (section, memory)), stream in product(TABLE_1.items(), PAPERS_STREAMS):
         given = ini[f"{section}.{stream}"]
-        settings = {name: json.loads(given[name]) for name in given} | {"memory": memory}
+        settings = {name: json.loads(given[name]) for name in given} | {"memory": memory or None}
         paths = sorted(folder.glob(f"{section.partition('_')[0]}-{stream}-*.json"))
         runs += [
             (method, record)

@@ -57,6 +57,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...continual.comparison.comparing import TABLE_1
 from ..report import Basis, Claim, Estimate, estimate, spread, verdict
 from ..runs import FIRST_VALIDATION_SEED, Run, learner_of
 from ..settings import DATA, Lengths, Settings, listed
@@ -64,16 +65,7 @@ from ..streams import StreamProblem
 
 # %% ../../../nbs/lab/studies/somlp.ipynb #ced4ca89
 STREAMS = ("permuted", "rotated")
-# A row of Table 1: its section of settings.ini, and its memory.
-METHODS = {
-    "MLP": ("mlp", 0),
-    "EWC-Low Mem": ("ewc", 8),
-    "EWC-High Mem": ("ewc", 5120),
-    "GEM-Low Mem": ("gem", 320),
-    "GEM-High Mem": ("gem", 5120),
-    "SOMLP_s": ("somlp_s", 0),
-    "SOMLP_m": ("somlp_m", 0),
-}
+METHODS = TABLE_1
 # The points of Figure 2 that Table 1 lacks, and SOMLP's network with a random mask for each task.
 OTHER_METHODS = {
     "EWC-64": ("ewc", 64),
