@@ -68,7 +68,7 @@ def of_subspace_map():
     yield f"Over {joint.seeds} seeds, a network of {joint['hidden units']} units"
     yield f"with {replay['hidden units']} units"
     yield f"{replay.name} gets {replay.permuted}, {replay.rotated} and {replay.split}"
-    yield f"at once {joint.permuted}, {joint.rotated} and {joint.split}"
+    yield f"{joint.permuted}, {joint.rotated} and {joint.split} on all tasks at once"
 
 
 def of_real_data():

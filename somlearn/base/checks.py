@@ -98,8 +98,11 @@ class Real:
         """Raise `ValueError` unless `value` is such a number."""
         if not (isinstance(value, str | None) and value in self.also):
             whole = isinstance(self, Whole)
-            name += f", unless it is {' or '.join(map(repr, self.also))}," * bool(self.also)
-            check_number(name, value, self.low, self.high, integer=whole, above=self.above)
+            try:
+                check_number(name, value, self.low, self.high, integer=whole, above=self.above)
+            except ValueError as error:
+                others = "".join(f". It may also be {each!r}" for each in self.also)
+                raise ValueError(f"{error}{others}") from None
 
 
 class Whole(Real):

@@ -59,7 +59,9 @@ def _soc(model: Stored) -> Stored:
     if "moves" in state or (not state and settings.get("memory")):
         settings = _without(settings, *GONE_FROM_ADAPTIVE)
         return model | {"class": "AdaptiveSOC", "settings": settings, "state": state}
-    still = {"map_rate": 0.0} if settings.get("cell_size") else {}
+    if grew := settings.get("cell_size"):
+        log.warning("This SOC was saved with a cell_size. Its map will not grow: see AdaptiveSOC.")
+    still = {"map_rate": 0.0} if grew and state else {}
     return model | {"settings": _without(settings, *GONE_FROM_SOC) | still, "state": state}
 
 

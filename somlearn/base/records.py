@@ -9,6 +9,7 @@ __all__ = ["OLDER", "Named", "Record", "Records", "digest", "read_record"]
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -76,7 +77,9 @@ class Records:
     def read(self, job: Named) -> Record | None:
         """The record of `job`, or None."""
         record, wanted = read_record(self.path(job)), digest(job.configuration)
-        return record if record and digest(record["run"]) == wanted else self._older.get(wanted)
+        if record and digest(record["run"]) == wanted:
+            return record
+        return read_record(self._older[wanted]) if wanted in self._older else None
 
     def write(self, job: Named, record: Record) -> None:
         """Store the record of a finished job, an entry to a line, and drop its checkpoint."""
@@ -89,6 +92,13 @@ class Records:
         self.folder.mkdir(parents=True, exist_ok=True)
         write_atomically(self.path(job), ("{\n" + ",\n".join(lines) + "\n}\n").encode())
         self._checkpoint_path(job).unlink(missing_ok=True)
+
+    def remove(self, jobs: Iterable[Named]) -> None:
+        """Delete the records of `jobs`, under whichever names they have."""
+        for job in jobs:
+            self.path(job).unlink(missing_ok=True)
+            if older := self._older.pop(digest(job.configuration), None):
+                older.unlink(missing_ok=True)
 
     def read_checkpoint(self, job: Named) -> dict[str, Any] | None:
         """Where an unfinished job stopped, if that is known."""
@@ -118,10 +128,10 @@ class Records:
             return lock.acquire()
 
     @cached_property
-    def _older(self) -> dict[str, Record]:
-        """The records of an older format by their configuration, since their names may differ."""
+    def _older(self) -> dict[str, Path]:
+        """The files of an older format by their configuration, since their names may differ."""
         paths = (x for x in self.folder.glob("*.json") if OLDER.match(x.read_bytes()))
-        return {digest(each["run"]): each for each in map(read_record, paths) if each}
+        return {digest(record["run"]): path for path in paths if (record := read_record(path))}
 
     def _checkpoint_path(self, job: Named) -> Path:
         return self.work / f"{job.name}.safetensors"

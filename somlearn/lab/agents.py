@@ -132,7 +132,7 @@ EARLY_TEST_EVERY = 10  # outside mazes, the tests before the last play one episo
 def frozen_score(agent: Actor, env: Env, every: int = 1) -> float:
     """The mean steps of `agent.act` in a maze, or its mean return in another environment.
 
-    A reduced test plays only one of `every` few episodes.
+    A reduced test plays only one episode in `every`.
     """
     if not isinstance(env, Maze):
         seeds = range(0, N_EPISODES, every)
@@ -144,7 +144,7 @@ def frozen_score(agent: Actor, env: Env, every: int = 1) -> float:
 
 # %% ../../nbs/lab/agents.ipynb #98111b33
 def random_play(env: Env, every: int = 1) -> dict[str, float]:
-    """The mean return of random actions in one of `every` few episodes, and a step's seconds."""
+    """The mean return of random actions in one episode in `every`, and a step's seconds."""
     env.action_space.seed(0)
     actions = cycle([env.action_space.sample() for _ in range(1009)])
     seeds, total, n_steps, seconds = range(0, N_EPISODES, every), 0.0, 0, 0.0

@@ -109,8 +109,10 @@ class Reproduction:
                     missing.append(run)
             if missing:
                 self._compute(missing, fresh)
-            for run in runs if recompute else []:
-                fresh.path(run).replace(self.records.path(run))
+            if recompute:
+                for run in runs:
+                    self.records.write(run, fresh.read(run) or {})
+                fresh.remove(runs)
 
     def results(self, experiment: str) -> pd.DataFrame:
         """A row for each run of `experiment`."""

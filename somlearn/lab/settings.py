@@ -28,6 +28,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ..base.checks import Whole, check_choice, suggestion
@@ -230,7 +231,7 @@ def _sections_of(overrides: Any) -> Sections:
         section, _, key = str(name).lower().rpartition(".")
         if not section:
             raise ValueError(f"overrides: {key} needs its section of settings.ini, {example}")
-        sections.setdefault(section, {})[key] = str(values[0])
+        sections.setdefault(section, {})[key] = str(np.array(values[0]).tolist())
     return sections
 
 

@@ -17,6 +17,7 @@ from sklearn import config_context
 import somlearn
 from somlearn import MLP, SOC, SOM, AdaptiveSOC, Maze, SubspaceMap, TableMap, load
 from somlearn.base import saving
+from somlearn.base.migrations import upgrade_model
 from somlearn.continual import SOMGate
 from somlearn.lab.settings import read_settings
 
@@ -80,6 +81,11 @@ def test_an_adaptive_agent_of_an_earlier_release_keeps_its_actions_and_goes_on()
     agent = load(folder / "agent.safetensors")
     assert np.allclose([agent.act(10 * x[:2]) for x in X], expected["actions"])
     assert agent.learn(Maze.one_wall(), n_steps=50).n_steps_ == 3050
+
+
+def test_an_untrained_agent_that_was_to_grow_its_map_can_still_move_it(caplog):
+    old = {"class": "SOC", "settings": {"cell_size": 0.5, "map_rate": 0.1}, "state": {}}
+    assert upgrade_model(old)["settings"] == {"map_rate": 0.1} and "cell_size" in caplog.text
 
 
 def test_a_gate_of_an_earlier_release_keeps_its_masks_and_goes_on():

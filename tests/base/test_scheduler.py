@@ -170,11 +170,12 @@ computed(Path(sys.argv[1]), *[partial(meet_and_stay, Path(sys.argv[1]))] * 2, n_
 KERNEL = """
 import sys, nbformat.v4 as v4
 from pathlib import Path
-from somlearn.lab.notebooks import run_notebook
+from somlearn.lab.notebooks import run_notebooks
 cell = v4.new_code_cell("import time; open('1.here', 'w'); open('2.here', 'w'); time.sleep(600)")
 notebook = v4.new_notebook(cells=[cell], metadata={"language_info": {"name": "python"}})
-(path := Path(sys.argv[1]) / "stays.ipynb").write_text(v4.writes(notebook))
-run_notebook(path, path.with_name("out.ipynb"), {}, progress=False)
+(path := Path(sys.argv[1]) / "sources/stays.ipynb").parent.mkdir()
+path.write_text(v4.writes(notebook))
+run_notebooks([path], Path(sys.argv[1]), {}, progress=False)
 """
 
 

@@ -296,7 +296,7 @@ def test_a_first_call_that_fails_leaves_it_untrained(learner):
         (MLP(device="gpu"), "device"),
         (EWC(fisher="per-sample"), "Did you mean 'per_sample'"),
         (GEM(memory=5), "at least 20"),
-        (SOMLP(shape=40), "rows, columns"),
+        (SOMLP(shape=40), "shape must be a pair"),
         (SOMLP(shape=(10**5, 10**5)), "the limit is"),
         (SOMLP(radius=0), "radius"),
     ],

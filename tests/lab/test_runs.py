@@ -255,6 +255,11 @@ def test_an_old_record_is_found_under_its_old_name_and_left_as_it_is(tmp_path):
     assert [run.learner for run in found] == ["AdaptiveSOC"] and found[0].name != old.stem
     assert (tmp_path / old.name).read_bytes() == old.read_bytes()
 
+    (staged := lab.records.work / "recomputed").mkdir(parents=True)  # by a stopped --recompute
+    shutil.copy(old, staged)
+    lab.gather(found, recompute=True)
+    assert lab.records.read(found[0]) and not list(staged.glob("*.json"))
+
 
 @pytest.mark.parametrize("order", [None, "shuffled", "fading", "returning"])
 @pytest.mark.parametrize("stream", ["permuted", "split"])

@@ -1,5 +1,6 @@
 """Settings files as people save and mistype them."""
 
+import numpy as np
 import pytest
 
 from somlearn import EWC, GEM, SOC, SOMLP
@@ -134,6 +135,7 @@ def test_a_changed_setting_renames_its_runs_and_no_others(file):
     "overrides",
     [
         {"ewc.rotated": {"strength": 1e-3}, "soc": {"shape": [4, 5], "clip_genes": False}},
+        {"ewc.rotated.strength": 1e-3, "soc": {"shape": np.array([4, 5]), "clip_genes": np.False_}},
         {"ewc": {"rotated": {"strength": "1e-3"}}, "SOC.shape": "4, 5", "soc.clip_genes": "false"},
     ],
 )

@@ -65,6 +65,14 @@ def test_it_solves_the_mountain_car_untuned(car):
     assert frozen_score(*car, every=10) > -130
 
 
+def test_a_held_action_leaves_the_maze_unchanged_and_goes_on_exactly():
+    maze = Maze.one_wall()
+    before = pickle.dumps(maze)
+    agent = SOC(action_repeat=2, random_state=0).learn(maze, n_steps=33).learn(maze, n_steps=567)
+    assert pickle.dumps(maze) == before
+    assert_same(agent, clone(agent).learn(maze, n_steps=600))
+
+
 def test_it_solves_a_maze_and_leaves_it_unchanged():
     maze = Maze.one_wall()
     maze.reset(seed=0)

@@ -37,6 +37,7 @@ from sklearn.utils import get_tags
 
 from ...base.checks import Whole, batches, check_limits
 from ...base.jobs import Work
+from ...base.saving import restore_state, state_of
 from .result import Result, read_result
 from .tasks import Samples, Stream, Task, as_stream, with_columns
 
@@ -244,7 +245,7 @@ class Evaluation(Work):
     def state(self) -> dict[str, Any]:
         """What `restore` needs. Only somlearn's own learners can give it."""
         return {
-            "model": self.learner._state(),
+            "model": state_of(self.learner),
             "position": self.position,
             "accuracy": self.accuracy,
             "head_starts": self.head_starts,
@@ -252,7 +253,7 @@ class Evaluation(Work):
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from `state`."""
-        self.learner._restore(state["model"])
+        restore_state(self.learner, state["model"])
         learnt = self.stream.sample_tasks[: state["position"]]
         self.taken = np.bincount(learnt, minlength=len(self.stream))
         self.accuracy = state["accuracy"].copy()

@@ -18,7 +18,7 @@ from .. import adaptive_soc as plain
 from . import adaptive_kernels as compiled
 from .agent import LARGE, BaseSOC
 from .kernels import fill_slot, pick
-from .loops import Goal, Stepper, bare_maze, learn_in_env, specialized
+from .loops import Budget, Stepper, bare_maze, learn_in_env, specialized
 from .spaces import Env, Spaces
 from .state import MACRO, MICRO, STEPS, TRIALS, KernelSettings, State, Trial
 
@@ -247,7 +247,7 @@ class AdaptiveSOC(BaseSOC):
     """A SOC whose map grows, and whose cells learn by reviewing the moves that it remembers.
 
     It needs no tuning and no scaling, and suits problems of few features. `SOC.adaptive()` makes
-    one too. Its methods, and the settings that are not described here, are those of `SOC`.
+    one too. Its methods are those of `SOC`, and its other settings mean what they do there.
 
     Parameters
     ----------
@@ -290,8 +290,8 @@ class AdaptiveSOC(BaseSOC):
     def _kernel_settings(self) -> KernelSettings:
         return super()._kernel_settings()._replace(untried_rank_last=True)
 
-    def _learn(self, state: State, env: Env, goal: Goal) -> None:
+    def _learn(self, state: State, env: Env, budget: Budget) -> None:
         assert isinstance(state, AdaptiveState)
         maze = bare_maze(env) if state.spaces.is_maze else None
         learner = Reviewer(state, self._kernel_settings(), self)
-        learn_in_env(learner, maze or env, goal, repeat=self.action_repeat, in_a_copy=bool(maze))
+        learn_in_env(learner, maze or env, budget, repeat=self.action_repeat, in_a_copy=bool(maze))

@@ -43,7 +43,7 @@ from somlearn.base.checks import (
     generator,
 )
 from somlearn.soc.engine.loops import (
-    Goal,
+    Budget,
     Stepper,
     bare_maze,
     learn_in_env,
@@ -173,13 +173,13 @@ class BaseSOC(Model):
         else:
             state = self._first_state(spaces, self.random_state)
         with tqdm(total=amount, unit=name[2:-1], disable=not progress) as bar:
-            goal = Goal(
+            budget = Budget(
                 int(n_steps or sys.maxsize),
                 int(n_trials or sys.maxsize),
                 keep=partial(setattr, self, "state_"),
                 show=lambda steps, trials: bar.update((steps if n_steps else trials) - bar.n),
             )
-            self._learn(state, env, goal)
+            self._learn(state, env, budget)
         return self
 
     def act(self, observation: ArrayLike) -> Any:
@@ -273,7 +273,7 @@ class BaseSOC(Model):
         """How many of a cell's slots, from the first, may be its fittest."""
         return self.n_best
 
-    def _learn(self, state: State, env: Env, goal: Goal) -> None:
+    def _learn(self, state: State, env: Env, budget: Budget) -> None:
         raise NotImplementedError
 
     def _kernel_settings(self) -> KernelSettings:
@@ -395,9 +395,12 @@ class SOC(BaseSOC):
 
         return AdaptiveSOC(**settings)
 
-    def _learn(self, state: State, env: Env, goal: Goal) -> None:
-        maze, settings = bare_maze(env), self._kernel_settings()
-        if maze and state.spaces.is_maze and self.action_repeat == 1:
-            learn_in_maze(state, settings, maze, goal)
+    def _learn(self, state: State, env: Env, budget: Budget) -> None:
+        maze, settings = bare_maze(env) if state.spaces.is_maze else None, self._kernel_settings()
+        if maze and self.action_repeat == 1:
+            learn_in_maze(state, settings, maze, budget)
         else:
-            learn_in_env(Stepper(state, settings), env, goal, repeat=self.action_repeat)
+            learner = Stepper(state, settings)
+            learn_in_env(
+                learner, maze or env, budget, repeat=self.action_repeat, in_a_copy=bool(maze)
+            )

@@ -10,7 +10,7 @@ __all__ = [
     "NOT_STATE",
     "SMALLEST_BATCH",
     "Actor",
-    "Goal",
+    "Budget",
     "Stepper",
     "attributes",
     "bare_maze",
@@ -56,7 +56,7 @@ from .state import MACRO, TRIALS, KernelSettings, State, Trial, unpack
 
 
 # %% ../../../nbs/soc/engine/loops.ipynb #2f0a946b
-class Goal(NamedTuple):
+class Budget(NamedTuple):
     """When to stop learning, and whom to tell on the way."""
 
     n_steps: int
@@ -138,15 +138,15 @@ def run_batch(
     )
 
 
-def learn_in_maze(first: State, settings: KernelSettings, maze: Maze, goal: Goal) -> None:
-    """Learn by the compiled loop, in batches, until `goal` is reached."""
+def learn_in_maze(first: State, settings: KernelSettings, maze: Maze, budget: Budget) -> None:
+    """Learn by the compiled loop, in batches, until `budget` is used up."""
     state, size, steps, trials = first, SMALLEST_BATCH, 0, 0
-    while steps < goal.n_steps and trials < goal.n_trials:
+    while steps < budget.n_steps and trials < budget.n_trials:
         started = time.perf_counter()
-        n_steps = min(size, goal.n_steps - steps)
-        goal.keep(state := run_batch(state, settings, maze, n_steps, goal.n_trials - trials))
+        n_steps = min(size, budget.n_steps - steps)
+        budget.keep(state := run_batch(state, settings, maze, n_steps, budget.n_trials - trials))
         steps, trials = state.n_steps - first.n_steps, state.n_trials - first.n_trials
-        goal.show(steps, trials)
+        budget.show(steps, trials)
         slow = time.perf_counter() - started > BATCH_SECONDS
         size = max(size // 2, SMALLEST_BATCH) if slow else min(size * 2, LARGEST_BATCH)
 
@@ -266,12 +266,12 @@ class Stepper:
 
 # %% ../../../nbs/soc/engine/loops.ipynb #e0719083
 def learn_in_env(
-    learner: Stepper, env: Env, goal: Goal, *, repeat: int, in_a_copy: bool = False
+    learner: Stepper, env: Env, budget: Budget, *, repeat: int, in_a_copy: bool = False
 ) -> None:
-    """Learn until `goal` is reached, and keep the result even if `env` fails."""
+    """Learn until `budget` is used up, and keep the result even if `env` fails."""
     before, checked, counts = learner.before, learner.spaces.checked, learner.arrays.counts
     (env, trial), taken = resume(env, before.trial, in_a_copy), 0
-    n_steps, n_trials, keep, show = goal
+    n_steps, n_trials, keep, show = budget
     log: list[list[float]] = []
     with deferred_interrupt() as interrupted:
         try:
