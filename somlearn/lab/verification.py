@@ -22,6 +22,7 @@ from ..base.files import shipped
 from ..base.jobs import in_workers, work_on
 from ..base.records import Record, Records
 from ..continual.data.digits import Dataset
+from .report import with_spread
 from .reproduction import EXPERIMENTS, Reproduction
 from .runs import Run
 from .studies.soc import TOLERANCE
@@ -99,7 +100,10 @@ def verify_records(
         recorded = records[name]["results"]
         counts[word := agreement(recorded, fresh)] += 1
         old, new = final_result(recorded), final_result(fresh)
-        print(f"{word:10}{name}: recorded {old:.2f}, now {new:.2f}", flush=True)
+        print(
+            f"{word:10}{name}: recorded {with_spread(old, 2)}, now {with_spread(new, 2)}",
+            flush=True,
+        )
     print(
         f"Of {counts.total():,} runs, {counts['identical']:,} are identical, {counts['agrees']:,} "
         f"agree and {counts['differs']:,} differ. {len(runs) - counts.total():,} were not computed."
