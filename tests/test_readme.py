@@ -30,7 +30,8 @@ def test_the_links_lead_to_files():
 def table(name, index=None):
     """A table of the report, which another test draws afresh from the records."""
     path = ROOT / "figures" / f"{name}.csv"
-    return pd.read_csv(path, dtype=str, keep_default_na=False, index_col=index)
+    rows = pd.read_csv(path, dtype=str, keep_default_na=False)
+    return rows.set_index(index) if index else rows
 
 
 def of_somlp():
