@@ -71,6 +71,9 @@ def test_a_held_action_leaves_the_maze_unchanged_and_goes_on_exactly():
     agent = SOC(action_repeat=2, random_state=0).learn(maze, n_steps=33).learn(maze, n_steps=567)
     assert pickle.dumps(maze) == before
     assert_same(agent, clone(agent).learn(maze, n_steps=600))
+    for repeat in 1, 2:  # the other loop cannot go on with the trial, and starts a new one
+        agent.set_params(action_repeat=repeat).learn(maze, n_steps=3)
+    assert agent.n_steps_ == 606
 
 
 def test_it_solves_a_maze_and_leaves_it_unchanged():

@@ -117,7 +117,7 @@ def run_batch(
     """The agent's state after `n_steps` or `n_trials` more, whichever comes first."""
     arrays, rng = unpack(before, settings), copy.deepcopy(before.rng)
     text, trial = maze.text, before.trial
-    if trial is None or trial["where"] != text:
+    if trial is None or trial["where"] != text or "places" not in trial:
         trial = {"places": np.zeros((2, 2)), "steps": 0, "reward": 0.0}
     places, log = trial["places"].copy(), np.empty((min(n_steps, n_trials), 4))
     so_far = trial["steps"], trial["reward"]
@@ -213,7 +213,7 @@ def resume(env: Env, trial: Trial | None, in_a_copy: bool) -> tuple[Env, Trial |
     """The environment to play in, and a copy of `trial` if it can go on there."""
     if not (in_a_copy and isinstance(env, Maze)):
         return env, resumable(trial, env)
-    if trial is None or trial["where"] != env.text:
+    if trial is None or trial["where"] != env.text or "maze" not in trial:
         return copy_of(env), None
     return copy_of(env, trial["maze"]), dict(trial)
 
