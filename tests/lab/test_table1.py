@@ -16,9 +16,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def table1_runs():
-    """Those of the experiment. A run on shorter tasks than the paper's joins no comparison."""
-    runs = [run for run in somlp.runs(read_settings("paper")) if run.labels["part"] == "table1"]
-    return [run for run in runs if run.problem.samples_per_task == 60_000]
+    return [run for run in somlp.runs(read_settings("paper")) if run.labels["part"] == "table1"]
 
 
 def test_they_are_exactly_the_runs_of_the_experiment():
@@ -43,6 +41,6 @@ def test_the_rows_give_the_numbers_of_the_report():
         assert row["pretrained"] == method.startswith("SOMLP")
         rows += [row | {"learner": method, "stream": run["problem"]["stream"], "seed": run["seed"]}]
     ours = Comparison(rows).summary()
-    report = pd.read_csv(ROOT / "figures/somlp/table1.csv").query("samples_per_task == 60_000")
+    report = pd.read_csv(ROOT / "figures/somlp/table1.csv")
     assert (100 * ours.average_accuracy).round(1).tolist() == report.ours.tolist()
     assert ours.seeds.tolist() == report.seeds.tolist()
