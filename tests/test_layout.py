@@ -2,6 +2,7 @@
 
 import ast
 import json
+import pkgutil
 import re
 from importlib.util import resolve_name
 from pathlib import Path
@@ -79,3 +80,10 @@ def test_the_notebooks_links_lead_to_files():
         for link in re.findall(r"\]\((?!https?:)([\w./]+\.\w+)[#)]", "".join(cell["source"]))
     ]
     assert links and [link for link in links if not link.exists()] == []
+
+
+@pytest.mark.parametrize("path", ["Makefile", "somlearn/continual/mnist_sample.md"])
+def test_a_command_that_no_test_runs_imports_names_that_exist(path):
+    imports = re.findall(r"from (somlearn[\w.]*) import ([\w, ]+);", (ROOT / path).read_text())
+    names = [f"{module}:{name}" for module, names in imports for name in names.split(", ")]
+    assert names and all(pkgutil.resolve_name(name) for name in names)

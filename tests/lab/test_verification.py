@@ -31,6 +31,8 @@ def test_a_false_record_is_named_and_fails_the_command(two_records, capsys):
     assert main(["verify", "soc"]) == 1
     said = capsys.readouterr().out
     assert f"identical {true.name}" in said and f"differs   {false.name}" in said
+    steps = [copy.read(run)["results"]["final_steps"] for run in (true, false)]
+    assert said.count(f"(its 2 recorded seeds give {sum(steps) / 2:.2f} ± ") == 1
 
 
 def test_true_records_pass_and_one_that_took_too_long_is_left_out(two_records, capsys):
