@@ -30,11 +30,11 @@ website:
           - continual/01_streams.ipynb
           - continual/02_forgetting.ipynb
           - continual/03_somlp.ipynb
-          - continual/04_ewc.ipynb
-          - continual/05_gem.ipynb
-          - continual/06_subspace_map.ipynb
-          - continual/07_your_method.ipynb
-          - continual/08_intents.ipynb
+          - continual/05_ewc.ipynb
+          - continual/06_gem.ipynb
+          - continual/07_subspace_map.ipynb
+          - continual/08_your_method.ipynb
+          - continual/09_intents.ipynb
       - section: Control
         contents:
           - soc/01_maze.ipynb

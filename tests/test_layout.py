@@ -21,8 +21,8 @@ BELOW = {
 METHODS = [
     "som/02_rule",
     "continual/03_somlp",
-    "continual/04_ewc",
-    "continual/05_gem",
+    "continual/05_ewc",
+    "continual/06_gem",
     "soc/04_soc",
 ]
 
