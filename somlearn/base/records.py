@@ -17,7 +17,7 @@ from typing import Any, Protocol
 from filelock import FileLock, Timeout
 
 from .files import write_atomically
-from .migrations import FORMAT, log, upgrade_record
+from .migrations import MODEL_FORMAT, RECORD_FORMAT, log, upgrade_record
 from .saving import read_state, write_state
 
 # %% ../../nbs/base/records.ipynb #cbcd6e2d
@@ -52,7 +52,7 @@ def read_record(path: Path) -> Record | None:
         return None
     try:
         record = dict(json.loads(path.read_bytes()))
-        newer = record["format"] > FORMAT
+        newer = record["format"] > RECORD_FORMAT
         whole = record.pop("sha256", None) == digest(record)
     except (ValueError, TypeError, KeyError):
         newer = whole = False
@@ -61,7 +61,7 @@ def read_record(path: Path) -> Record | None:
     if not whole:
         log.warning("The record %s is damaged, and counts as missing.", path)
         return None
-    return record if record["format"] == FORMAT else upgrade_record(record)
+    return record if record["format"] == RECORD_FORMAT else upgrade_record(record)
 
 
 class Records:
@@ -83,7 +83,7 @@ class Records:
 
     def write(self, job: Named, record: Record) -> None:
         """Store the record of a finished job, an entry to a line, and drop its checkpoint."""
-        record = {"format": FORMAT, "run": job.configuration, **record}
+        record = {"format": RECORD_FORMAT, "run": job.configuration, **record}
         entries = {**record, "sha256": digest(record)}.items()
         lines = [
             f'"{key}":{json.dumps(value, separators=(",", ":"), allow_nan=False)}'
@@ -104,7 +104,7 @@ class Records:
         """Where an unfinished job stopped, if that is known."""
         try:
             checkpoint, version = read_state(path := self._checkpoint_path(job))
-            if version < FORMAT:
+            if version < MODEL_FORMAT:
                 raise ValueError(f"{path} was left by an older somlearn")
             return checkpoint
         except FileNotFoundError:

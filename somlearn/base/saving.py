@@ -36,7 +36,7 @@ from sklearn.base import BaseEstimator
 
 from .checks import Limits, check_limits
 from .files import write_atomically
-from .migrations import FORMAT, checksummed_arrays, upgrade_model
+from .migrations import MODEL_FORMAT, checksummed_arrays, upgrade_model
 
 
 # %% ../../nbs/base/saving.ipynb #78c4cea2
@@ -116,7 +116,7 @@ def write_state(path: str | os.PathLike[str], state: dict[str, Any]) -> None:
     arrays: dict[str, Any] = {}
     content = json.dumps(_encode(state, arrays))
     metadata = {
-        "somlearn_format": str(FORMAT),
+        "somlearn_format": str(MODEL_FORMAT),
         "content": content,
         "sha256": _checksum(content, arrays),
     }
@@ -134,12 +134,12 @@ def read_state(path: str | os.PathLike[str]) -> tuple[dict[str, Any], int]:
             arrays = {key: file.get_tensor(key).copy() for key in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError, ValueError):
         raise ValueError(f"{path} is damaged, or is not a model saved by somlearn") from None
-    if version > FORMAT:
+    if version > MODEL_FORMAT:
         raise ValueError(
             f"{path} was saved by a newer somlearn (format {version}; this one reads up to "
-            f"{FORMAT}). Upgrade somlearn to open it."
+            f"{MODEL_FORMAT}). Upgrade somlearn to open it."
         )
-    forms = chain([arrays], checksummed_arrays(arrays) if version < FORMAT else [])
+    forms = chain([arrays], checksummed_arrays(arrays) if version == 1 else [])
     sums = (_checksum(metadata.get("content", ""), each) for each in forms)
     if metadata.get("sha256", "") not in sums:
         raise ValueError(f"{path} is damaged: its content does not match its checksum")
@@ -244,4 +244,4 @@ def rebuild(description: dict[str, Any]) -> Any:
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a model that `model.save(path)` wrote. It goes on learning as if never stopped."""
     model, version = read_state(path)
-    return rebuild(model if version == FORMAT else upgrade_model(model))
+    return rebuild(upgrade_model(model, version))

@@ -17,9 +17,10 @@ from ..som.engine.base import lattice_of
 from ..som.tables.anomalies import Drift
 from ..som.tables.columns import Categories
 from ..som.tables.estimator import Survey, TableMap, encoding_of, survey_rows
+from ..som.tables.explorer import write_page
 from ..som.tables.reading import FileOptions, as_table, read_file
 from ..som.tables.summaries import join_columns
-from ..som.tables.writing import rows_table, write_csv, write_page
+from ..som.tables.writing import rows_table, write_csv
 
 # %% ../../nbs/lab/mapping.ipynb #51c465c4
 FILES = ["map.html", "rows.csv", "nodes.csv", "clusters.csv", "map.safetensors"]

@@ -85,7 +85,7 @@ def test_an_adaptive_agent_of_an_earlier_release_keeps_its_actions_and_goes_on()
 
 def test_an_untrained_agent_that_was_to_grow_its_map_can_still_move_it(caplog):
     old = {"class": "SOC", "settings": {"cell_size": 0.5, "map_rate": 0.1}, "state": {}}
-    assert upgrade_model(old)["settings"] == {"map_rate": 0.1} and "cell_size" in caplog.text
+    assert upgrade_model(old, 1)["settings"] == {"map_rate": 0.1} and "cell_size" in caplog.text
 
 
 def test_a_gate_of_an_earlier_release_keeps_its_masks_and_goes_on():
@@ -128,7 +128,7 @@ LABELS = {
 def reloaded(model, folder):
     model.save(folder / "model")
     with safetensors.safe_open(folder / "model", "numpy") as file:
-        assert file.metadata()["somlearn_format"] == "2"
+        assert file.metadata()["somlearn_format"] == "3"
     return load(folder / "model")
 
 
@@ -207,7 +207,7 @@ def test_a_newer_file_asks_for_an_upgrade(path, monkeypatch):
         with pytest.raises(ValueError, match="Upgrade"):
             load(path)
     with monkeypatch.context() as patch:
-        patch.setattr(saving, "FORMAT", saving.FORMAT + 1)
+        patch.setattr(saving, "MODEL_FORMAT", saving.MODEL_FORMAT + 1)
         saving.write_state(path, description)
     with pytest.raises(ValueError, match="newer somlearn"):
         load(path)

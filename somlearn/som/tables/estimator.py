@@ -37,7 +37,7 @@ from .summaries import GroupSummary
 from .training import choose_shape
 
 if TYPE_CHECKING:
-    from somlearn.som.tables.writing import Page
+    from somlearn.som.tables.explorer import Page
 
 # %% ../../../nbs/som/tables/estimator.ipynb #8e2e1b91
 _FEWEST_ROWS, _MOST_NODES = 5, 10_000
@@ -203,7 +203,7 @@ class TableMap(ClusterMixin, Model):
         The result shows the page in a notebook, and a `path` of `None` writes no file. The page
         holds the rows themselves, or a sample that it names as such, so share it as you would them.
         """
-        from somlearn.som.tables.writing import write_page
+        from somlearn.som.tables.explorer import write_page
 
         return write_page(survey_rows(self, as_table(X)), path, title)
 
