@@ -7,6 +7,9 @@ from .continual import GEM as GEM
 from .continual import MLP as MLP
 from .continual import SOMLP as SOMLP
 from .continual import ExperienceReplay as ExperienceReplay
+from .continual import NearestMean as NearestMean
+from .continual import RandomFeatures as RandomFeatures
+from .continual import StreamingLDA as StreamingLDA
 from .continual import SubspaceMap as SubspaceMap
 from .soc import SOC as SOC
 from .soc import AdaptiveSOC as AdaptiveSOC

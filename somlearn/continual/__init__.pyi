@@ -8,6 +8,9 @@ from .data.tasks import Stream as Stream
 from .data.tasks import fading as fading
 from .data.tasks import joint as joint
 from .data.tasks import returning as returning
+from .learners.baselines import NearestMean as NearestMean
+from .learners.baselines import RandomFeatures as RandomFeatures
+from .learners.baselines import StreamingLDA as StreamingLDA
 from .learners.ewc import EWC as EWC
 from .learners.gem import GEM as GEM
 from .learners.mlp import MLP as MLP

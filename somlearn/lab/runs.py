@@ -77,9 +77,7 @@ LEARNERS = {
         {"Replay-320": ("sky", "<"), "Replay-5120": ("blue", ">")},
     ),
     "Rival": Declaration("lab.studies.real_data:Rival", 1),
-    "StreamingLDA": Declaration(
-        "continual.learners.baselines:StreamingLDA", 1, (), {"StreamingLDA": ("purple", "X")}
-    ),
+    "StreamingLDA": Declaration("continual:StreamingLDA", 2, (), {"StreamingLDA": ("purple", "X")}),
     "SOC": Declaration("soc:SOC", 1, ("soc",), {"SOC()": ("grey", "o")}),
     "AdaptiveSOC": Declaration(
         "soc:AdaptiveSOC",

@@ -40,6 +40,8 @@ def carry_on(model):
         return [*found.to_numpy().ravel(), *model.profile_.number, model.drift(TABLE[:20]).p_value]
     if type(model).__name__.startswith("SOM") and not hasattr(model, "pretrain"):
         return model.partial_fit(X).weights_ if type(model).__name__ == "SOM" else model.predict(X)
+    if hasattr(model, "means_"):
+        return model.partial_fit(X, y).decision_function(X[:4])
     return model.partial_fit(X, y, task=2).predict_proba(X[:4])
 
 

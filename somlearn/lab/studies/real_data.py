@@ -8,7 +8,6 @@ __all__ = [
     "HELD_OUT",
     "MOST_TO_TUNE_ON",
     "MOST_TO_VALIDATE_ON",
-    "N_RANDOM_FEATURES",
     "RIVALS",
     "WIDEST_TABLE",
     "ClassesInOrder",
@@ -29,14 +28,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
-from sklearn.kernel_approximation import RBFSampler
-from sklearn.linear_model import RidgeClassifier
-from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from ...continual import NearestMean, RandomFeatures, StreamingLDA
 from ..datasets import SETS, Labelled
 from ..runs import FIRST_VALIDATION_SEED, Problem, Run, Training
 from ..settings import Settings
@@ -83,7 +81,7 @@ class PooledQDA(ClassifierMixin, BaseEstimator):
 
 # %% ../../../nbs/lab/studies/real_data.ipynb #3227a673
 RIVALS = ("nearest mean", "streaming LDA", "random features + ridge", "shrunk QDA", "1-NN")
-N_RANDOM_FEATURES, WIDEST_TABLE = 2000, 63
+WIDEST_TABLE = 63
 
 
 class Rival(BaseEstimator):
@@ -97,34 +95,29 @@ class Rival(BaseEstimator):
     def candidates(self, X: NDArray[Any]) -> list[Pipeline]:
         """The models among which it chooses, for rows like `X`."""
         is_table = X.shape[1] <= WIDEST_TABLE
-        found = [make_pipeline(*steps) for steps in self._steps(X.var(axis=0).sum(), is_table)]
-        scaled = self._steps(X.shape[1], is_table) if is_table else []
-        return found + [make_pipeline(StandardScaler(), *steps) for steps in scaled]
+        found = [make_pipeline(each) for each in self._models(X.var(axis=0).sum(), is_table)]
+        scaled = self._models(X.shape[1], is_table) if is_table else []
+        return found + [make_pipeline(StandardScaler(), each) for each in scaled]
 
-    def _steps(self, variance: float, is_table: bool) -> list[list[Any]]:
+    def _models(self, variance: float, is_table: bool) -> list[Any]:
         shrinkages = [1e-4, 0.01, 0.1, 0.3, 0.6, 0.9]
         if self.method == "streaming LDA":
-            return [[LinearDiscriminantAnalysis(solver="lsqr", shrinkage=s)] for s in shrinkages]
+            return [StreamingLDA(shrinkage=s) for s in shrinkages]
         if self.method == "shrunk QDA":
             ridges = [1e-3, 0.03, 0.3, 3] if is_table else [0.03, 0.1, 0.3, 1, 3, 10]
-            pooled = [[PooledQDA(a, r)] for a in (0, 0.5, 0.9) for r in ridges]
+            pooled = [PooledQDA(a, r) for a in (0, 0.5, 0.9) for r in ridges]
             own = [
-                [QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=s, tol=0)]
+                QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=s, tol=0)
                 for s in shrinkages
             ]
             return pooled + own if is_table else pooled
         if self.method == "random features + ridge":
             return [
-                [
-                    RBFSampler(
-                        gamma=float(g / variance), n_components=N_RANDOM_FEATURES, random_state=0
-                    ),
-                    RidgeClassifier(alpha=alpha),
-                ]
+                RandomFeatures(gamma=float(g / variance), ridge=ridge, random_state=0)
                 for g in ([0.1, 0.3, 1, 3] if is_table else [0.1, 0.3, 1])
-                for alpha in ([1e-3, 0.03, 1] if is_table else [0.01, 0.1, 1])
+                for ridge in ([1e-3, 0.03, 1] if is_table else [0.01, 0.1, 1])
             ]
-        return [[{"nearest mean": NearestCentroid(), "1-NN": KNeighborsClassifier(1)}[self.method]]]
+        return [{"nearest mean": NearestMean(), "1-NN": KNeighborsClassifier(1)}[self.method]]
 
 
 # %% ../../../nbs/lab/studies/real_data.ipynb #4215722d
@@ -206,7 +199,7 @@ class ClassesTraining(Training):
         n_draws = 1 if same_rows else self.problem.n_draws
 
         def scores(model: Any, draws: list[tuple[Rows, Rows]]) -> list[float]:
-            return [round(model.fit(X[a], y[a]).score(X[b], y[b]), 5) for a, b in draws]
+            return [round(clone(model).fit(X[a], y[a]).score(X[b], y[b]), 5) for a, b in draws]
 
         trials = self._draws(FIRST_VALIDATION_SEED, -(-n_draws // 3))
         best, *others = candidates = self.model.candidates(X[trials[0][0]])
