@@ -9,6 +9,7 @@ __all__ = ["Json", "Page", "write_page"]
 import html
 import json
 import os
+import zlib
 from dataclasses import dataclass, field
 from importlib.resources import files
 from string import Template
@@ -16,52 +17,60 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import to_hex
 
 from ...base.files import write_atomically
 from ...base.types import Doubles, Indices
 from ..engine.base import lattice_of
-from ..plotting.cells import borders, class_colours, corners
+from .anomalies import Drift
 from .clusters import rank_in_node
 from .columns import Categories, Column
 from .estimator import Survey, TableMap, clustering_of
+from .summaries import GroupSummary
 from .writing import FORMULA, rows_table
 
 # %% ../../../nbs/som/tables/explorer.ipynb #3e2348da
 Json = dict[str, Any]
 
 
-def _colours(count: int) -> list[str]:
-    """The colours of the plots, as they look on white."""
-    return [to_hex(tuple(1 - alpha * (1 - np.array(rgb)))) for *rgb, alpha in class_colours(count)]
+def _n_values(column: Column, tally: Doubles) -> Doubles:
+    """How many rows of each group have a value."""
+    return tally.sum(axis=1) if isinstance(column, Categories) else tally[:, 0]
 
 
 def _profile(column: Column, tally: Doubles, counts: Indices, plane: Doubles | None) -> Json:
     """What the page shows of a column. The last row of `tally` is the whole table's."""
-    texts = column.in_words(typical := column.typical(tally))
-    entry: Json = {"name": str(column.name), "text": texts}
+    value, n_values = column.typical(tally), _n_values(column, tally)
+    if plane is not None:
+        value[: len(plane)] = np.where(n_values[: len(plane)], value[: len(plane)], plane)
+    entry: Json = {"name": str(column.name), "gaps": (counts - n_values).astype(int).tolist()}
     if isinstance(column, Categories):
-        value = typical
-        shares = tally / counts[:, None].clip(min=1)
-        level = np.nan_to_num(typical).astype(int)
+        shares, level = tally / n_values[:, None].clip(min=1), np.nan_to_num(value).astype(int)
         own, overall = shares[np.arange(len(shares)), level], shares[-1, level]
-        contrast = column.excess(own, overall, overall) * (own > 0)
-        levels = [level[:60] for level in column.in_words(np.arange(tally.shape[1], dtype=float))]
-        entry |= {"levels": levels, "colours": _colours(len(levels))}
-        entry["text"] = [text and f"{own[k]:.0%} {text[:60]}" for k, text in enumerate(texts)]
-        entry["overall"] = [f"{shares[-1, k]:.0%} {text}" for k, text in enumerate(levels)]
+        contrast = column.excess(own, overall, overall)
+        entry["levels"] = column.in_words(np.arange(tally.shape[1], dtype=float))
+        entry["percent"] = np.round(100 * own).astype(int).tolist()
+        entry["overall"] = np.round(100 * shares[-1]).astype(int).tolist()
     else:
-        value = (typical - column.centre) / column.scale
-        contrast = np.nan_to_num(value - value[-1])
-    if plane is not None:  # A node with no value is coloured by its prototype.
-        plane = plane if isinstance(column, Categories) else (plane - column.centre) / column.scale
-        value[: len(plane)] = np.where(np.isnan(value[: len(plane)]), plane, value[: len(plane)])
-    known = [None if np.isnan(each) else each for each in value.round(3).tolist()]
-    return entry | {"value": known, "contrast": contrast.round(2).tolist()}
+        entry["text"] = column.in_words(value)
+        value = (value - column.centre) / column.scale
+        contrast = value - value[-1]
+    entry["contrast"] = np.where(n_values, contrast, 0).round(2).tolist()
+    return entry | {"value": [None if np.isnan(each) else each for each in value.round(3).tolist()]}
+
+
+def _traits(clusters: GroupSummary) -> list[list[str]]:
+    """What sets each cluster apart, with the gaps that its means and shares leave out."""
+    pairs = zip(clusters.columns, clusters.tallies, strict=True)
+    n_values = {column.name: _n_values(column, tally) for column, tally in pairs}
+    noted = {}
+    for k, name, _, words in clusters.contrasts().itertuples(index=False):
+        gaps = 1 - n_values[name][k] / clusters.counts[k]
+        noted[k, words] = words + f", leaving out {gaps:.0%} gaps" * bool(gaps > 0.005)
+    return [[noted[k, words] for words in each] for k, each in enumerate(clusters.traits())]
 
 
 # %% ../../../nbs/som/tables/explorer.ipynb #4531e678
-_ROOM, _PROFILES_ROOM, _MOST_COLUMNS = 8_000_000, 4_000_000, 300
+_ROOM, _MOST_ROOM, _PROFILES_ROOM, _MOST_COLUMNS = 8_000_000, 48_000_000, 4_000_000, 300
 
 
 def _as_json(content: Any) -> str:
@@ -74,32 +83,68 @@ def _size(content: Any) -> int:
     return len(_as_json(content).encode(errors="replace"))
 
 
-def _cell(value: Any) -> Any:
-    """`value` as JSON can hold it. JavaScript would round a very large whole number."""
-    if value is None or isinstance(value, bool):
-        return value
-    return value if isinstance(value, int | float) and abs(value) < 2**53 else str(value)
+def _field(cells: pd.Series) -> Json:
+    """The distinct `texts` of `cells`, of which the first `n_values` are in order of value."""
+    cells = cells.reset_index(drop=True)
+    texts = cells.astype(str).where(cells.notna(), "")
+    order = cells.dropna().sort_values().index if cells.dtype.kind in "iufmM" else cells.index[:0]
+    distinct = pd.Index(pd.concat([texts[order], texts]).unique())
+    field = {"name": str(cells.name), "n_values": texts[order].nunique()}
+    return field | {"texts": distinct.tolist(), "codes": distinct.get_indexer(texts).tolist()}
 
 
-def _cells(rows: pd.DataFrame) -> list[list[Any]]:
-    columns = []
-    for _, values in rows.items():
-        plain = values.astype(str) if values.dtype.kind in "mM" else values
-        pairs = zip(plain.tolist(), values.isna(), strict=True)
-        columns.append([None if gap else _cell(each) for each, gap in pairs])
-    return [list(row) for row in zip(*columns, strict=True)]
+def _fields_that_fit(rows: pd.DataFrame, room: int) -> list[Json]:
+    """The columns of `rows`, or of a sample of about `room` bytes, in the table's order."""
 
+    def fields(chosen: Indices) -> list[Json]:
+        return [_field(cells) for _, cells in rows.iloc[np.sort(chosen)].items()]
 
-def _rows_that_fit(rows: pd.DataFrame, room: int) -> list[list[Any]]:
-    """The cells of `rows`, or of as many as fit in `room` bytes, in the table's order."""
     turns = rank_in_node(rows.node.to_numpy(), np.random.default_rng(0))
-    turns[rows.distance.where(rows.anomaly).dropna().nlargest(200).index] = -1
-    order: Indices = np.argsort(turns, kind="stable")
-    trial = order[:: len(order) // 200 + 1]
-    count = min(len(rows), int(room * len(trial) / _size(_cells(rows.iloc[trial]))))
-    while count and (size := _size(cells := _cells(rows.iloc[np.sort(order[:count])]))) > room:
-        count = int(count * 0.95 * room / size)
-    return cells if count else []
+    order: Indices = np.argsort(np.where(rows.anomaly, -1 - rows.distance, turns), kind="stable")
+    trial = fields(order[:: len(order) // 5000 + 1])
+    per_row = _size(trial) / len(trial[0]["codes"])
+    # However many the anomalies, a quarter of the room is for ordinary rows.
+    room = int(np.clip(rows.anomaly.sum() * per_row + room / 4, room, _MOST_ROOM))
+    count = int(room / per_row)
+    if count >= len(rows) == len(trial[0]["codes"]):
+        return trial
+    while (size := _size(found := fields(order[:count]))) > room:
+        count = int(min(count, len(rows)) * 0.95 * room / size)
+    return found
+
+
+# %% ../../../nbs/som/tables/explorer.ipynb #61a08b32
+def _old_and_new(column: Column, tally: Doubles, counts: Indices) -> Json:
+    """A column's mean, or the levels that changed most, and its gaps, in two groups of rows."""
+    n_values = _n_values(column, tally)
+    if isinstance(column, Categories):
+        shares = tally / n_values[:, None].clip(min=1)
+        levels = np.argsort(-np.abs(shares[1] - shares[0]), kind="stable")[:3]
+        levels = levels[shares[:, levels].any(axis=0)]
+        names = column.in_words(levels.astype(float))
+        lines = [list(map("{:.0%} {}".format, each, names)) for each in shares[:, levels]]
+    else:
+        lines = [[text and f"mean {text}"] for text in column.in_words(column.typical(tally))]
+    if (gaps := 1 - n_values / counts).max() > 0.005:
+        lines = [[*each, f"{share:.0%} gaps"] for each, share in zip(lines, gaps, strict=True)]
+    return {"name": str(column.name), "old": lines[0], "new": lines[1]}
+
+
+def _drift(drift: Drift, old: GroupSummary, new: GroupSummary) -> Json:
+    """What the page shows of the `drift` from the `old` rows to the `new`."""
+    changed = bool(drift.p_value < 0.05)
+    counts = np.array([old.counts.sum(), new.counts.sum()])
+    places = {column.name: k for k, column in enumerate(new.columns)}
+    columns = []
+    for name, change in drift.columns[changed & (drift.column_p_values < 0.05)].items():
+        tally = np.array([each.tallies[places[name]].sum(axis=0) for each in (old, new)])
+        columns.append(_old_and_new(new.columns[places[name]], tally, counts) | {"change": change})
+    return {
+        "changed": changed,
+        "n_old": int(counts[0]),
+        "nodes": drift.nodes.round(6).tolist(),
+        "columns": columns,
+    }
 
 
 # %% ../../../nbs/som/tables/explorer.ipynb #df07b9aa
@@ -112,34 +157,39 @@ def _strength(table: TableMap) -> str:
     verdict = "are distinct" if silhouette >= 0.5 else "are fairly distinct"
     if silhouette < 0.25:
         verdict = "overlap, so their borders are only a convenience"
-    return (
-        f"These clusters {verdict} (mean silhouette {silhouette:.2f}). Each is compared with all "
-        "the other rows."
-    )
+    return f"These clusters {verdict} (mean silhouette {silhouette:.2f})."
 
 
 def _notes(survey: Survey, n_shown: int, lacks_columns: bool) -> dict[str, str]:
     """The page's sentences, by the id of their element."""
     table, found = survey.table, survey.annotations
+    n_odd = found.anomaly.sum()
     summary = (
         f"Rows: {len(found):,} · Columns on the map: {len(survey.planes):,} · "
-        f"Clusters: {table.n_clusters_:,} · Anomalies: {found.anomaly.sum():,}"
+        f"Clusters: {table.n_clusters_:,} · Anomalies: {n_odd:,}"
     )
+    kept = "every anomaly, and other rows from every part of the map"
     sample = (
-        f"The list, the search and the download hold a sample: {n_shown:,} of {len(found):,} rows, "
-        "taken evenly from the nodes, with the oddest rows. The map, the counts and the profiles "
-        "use every row. "
-    )
-    columns = "The table has too many columns for one page, so only the first are shown."
+        f"The list, the search and the download hold a sample of {n_shown:,} of {len(found):,} "
+        f"rows: {kept if n_shown >= n_odd else 'the oddest of the anomalies'}. The map, the counts "
+        "and the profiles use every row. "
+    ) * (n_shown < len(found))
+    sample += "The page has room for only the first of the table's columns. " * lacks_columns
     limit = (
         f"An anomaly is a row further than {table.threshold_:.2f} from its node, as about "
         f"{100 * survey.false_alarms:g}% of new, ordinary rows are."
     )
-    return {
-        "summary": summary,
-        "sample": sample * (n_shown < len(found)) + columns * lacks_columns,
-        "strength": _strength(table),
-        "limit": limit,
+    rest = "The whole table is in rows.csv, which “somlearn map” writes beside this page."
+    notes = {"summary": summary, "sample": sample and sample + rest, "limit": limit}
+    if not (drift := survey.drift):
+        return notes | {"strength": _strength(table)}
+    verdict = (
+        "These rows differ" if drift.p_value < 0.05 else "There is no sign that these rows differ"
+    )
+    chance = "p < 0.001" if drift.p_value < 0.001 else f"p = {drift.p_value:.2g}"
+    return notes | {
+        "verdict": f"{verdict} from those that the map was fitted on ({chance}).",
+        "strength": "The clusters were found in the old rows, and are described here by the new.",
     }
 
 
@@ -154,6 +204,12 @@ def _page_data(survey: Survey) -> Json:
         anomalies=np.bincount(found.node[found.anomaly], minlength=lattice.n_nodes),
         apart=table.som_.u_matrix().ravel().round(2),
     )
+    clusters = pd.DataFrame({"count": by_cluster.counts, "traits": _traits(by_cluster)})
+    if survey.drift:
+        nodes["old_count"], clusters["old_count"] = (
+            table._summary.counts,
+            table._by_cluster().counts,
+        )
     counts = np.array([*by_node.counts, *by_cluster.counts, len(rows)])
     columns, room = [], _PROFILES_ROOM
     for k, column in enumerate(by_node.columns[:_MOST_COLUMNS]):
@@ -161,27 +217,24 @@ def _page_data(survey: Survey) -> Json:
         entry = _profile(column, np.vstack(tallies), counts, survey.planes.get(column.name))
         if (room := room - _size(entry)) > 0:
             columns.append(entry)
-    listed = rows_table(found.round({"distance": 6}), rows.iloc[:, :_MOST_COLUMNS])
-    listed["cause"] = listed.cause.map(str, na_action="ignore")
-    stretch = np.array([1, lattice.row_height])
-    clusters = {"count": by_cluster.counts, "colour": _colours(table.n_clusters_)}
+    starts, ends = lattice.neighbours()
     data = {
         "shape": lattice.shape,
-        "corners": (corners(lattice) * stretch).round(3).tolist(),
-        "borders": (borders(labels, lattice) * stretch).round(3).tolist(),
+        "neighbours": [ends[starts == node].tolist() for node in range(lattice.n_nodes)],
         "nodes": nodes.to_dict("records"),
-        "clusters": pd.DataFrame(clusters | {"traits": by_cluster.traits()}).to_dict("records"),
+        "clusters": clusters.to_dict("records"),
         "columns": columns,
+        "drift": survey.drift and _drift(survey.drift, table._summary, by_node),
         "left_out": [f"{name}: {reason}" for name, reason in table.left_out_.items()],
         "n_rows": len(rows),
-        "annotations": list(found),
-        "header": list(map(str, listed)),
-        "numeric": [dtype.kind in "iuf" for dtype in listed.dtypes],
+        "n_annotations": found.shape[1],
+        "oddness": "distance",
         "formula": FORMULA,
     }
-    cells = _rows_that_fit(listed, _ROOM - _size(data))
+    fields = _fields_that_fit(rows_table(found, rows.iloc[:, :_MOST_COLUMNS]), _ROOM - _size(data))
     lacks_columns = len(columns) < len(by_node.columns) or rows.shape[1] > _MOST_COLUMNS
-    return data | {"rows": cells, "notes": _notes(survey, len(cells), lacks_columns)}
+    notes = _notes(survey, len(fields[0]["codes"]), lacks_columns)
+    return data | {"fields": fields, "notes": notes}
 
 
 # %% ../../../nbs/som/tables/explorer.ipynb #c49a9ba8
@@ -203,7 +256,10 @@ def write_page(survey: Survey, path: str | os.PathLike[str] | None, title: str) 
     folder = files("somlearn.som.tables") / "page"
     parts = {part: (folder / name).read_text("utf-8") for part, name in names.items()}
     skeleton = Template((folder / "page.html").read_text("utf-8"))
-    text = skeleton.substitute(parts, title=html.escape(title), data=_as_json(_page_data(survey)))
+    data = _as_json(_page_data(survey))
+    # The script restores a reader's choices only for the data that they were made on.
+    checksum = zlib.crc32(data.encode(errors="replace"))
+    text = skeleton.substitute(parts, title=html.escape(title), data=data, checksum=checksum)
     if path is not None:
         write_atomically(path, text.encode(errors="replace"))
     return Page(text)
