@@ -20,14 +20,18 @@ __all__ = [
     "check_number",
     "check_present",
     "generator",
+    "in_memory",
+    "is_reordering",
     "numeric",
     "suggestion",
+    "warn_if_reordered",
 ]
 
 # %% ../../nbs/base/checks.ipynb #a95c3bd7
 import difflib
 import math
 import numbers
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, time, timedelta
@@ -166,8 +170,14 @@ def generator(random_state: Any) -> np.random.Generator:
 TIMES = date | time | timedelta | np.datetime64 | np.timedelta64
 
 
+def in_memory(X: Any) -> Any:
+    """`X`, computed if it is a Dask collection. `np.asarray` would lose its mask or its dtypes."""
+    return X.compute() if hasattr(X, "__dask_graph__") else X
+
+
 def numeric(X: Any) -> Any:
     """`X` with NaN for masked values. `ValueError` names the columns that are not numbers."""
+    X = in_memory(X)
     if isinstance(X, list | tuple | np.ndarray):
         # Dates that share a list or an array with numbers are objects: the first row shows them.
         first = np.asarray(X[:1] if np.iterable(X) else X)
@@ -190,6 +200,23 @@ def batches(n_rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
+# %% ../../nbs/base/checks.ipynb #94276714
+def is_reordering(first: pd.Index, second: pd.Index) -> bool:
+    """Whether `second` has the entries of `first` in another order."""
+    return not first.equals(second) and bool(first.isin(second).all() and second.isin(first).all())
+
+
+def warn_if_reordered(X: Any, values: Any, name: str, stacklevel: int = 4) -> None:
+    """Warn if `values`, one for each row of `X`, have the pandas index of `X` in another order."""
+    both = isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame)
+    if both and is_reordering(X.index, values.index):
+        warnings.warn(
+            f"{name} has the index of X in another order, but rows are paired by position. Pass "
+            f"{name}.loc[X.index] to pair them by index, or {name}.to_numpy() if all is well.",
+            stacklevel=stacklevel,
+        )
+
+
 # %% ../../nbs/base/checks.ipynb #20552d1f
 def check_present(y: Any, name: str = "y") -> None:
     """Raise `ValueError` if `y` is `None`, or has a NaN, `None`, NA, NaT or masked value."""
@@ -205,7 +232,7 @@ def check_present(y: Any, name: str = "y") -> None:
 
 def check_labels(y: Any, name: str = "y") -> NDArray[Any]:
     """The class labels `y` as a one-dimensional array of their exact values."""
-    check_present(y, name)
+    check_present(y := in_memory(y), name)
     labels = np.asarray(y)
     if isinstance(y, list | tuple) and labels.dtype.kind in "Uf":
         exact = np.asarray(y, dtype=object)  # NumPy may have changed some to fit the others.
@@ -241,4 +268,5 @@ class ScoreMixin(ClassifierMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows of `X` whose predicted class is the one in `y`."""
+        warn_if_reordered(X, y, "y", stacklevel=3)
         return float(accuracy_score(check_labels(y), self.predict(X), sample_weight=sample_weight))

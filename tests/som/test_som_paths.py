@@ -4,6 +4,7 @@ import os
 import signal
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from somlearn import SOM
+from somlearn import SOM, SOMClassifier, SOMRegressor
 from somlearn.som.engine import passes
 from somlearn.som.engine.search import Search, SparseSearch
 from somlearn.som.engine.shortcuts import FastSearch, bounds_of, principal_basis
@@ -123,6 +124,43 @@ def test_a_dask_array_gives_the_map_of_its_rows(options):
     assert (there.predict(chunked).compute() == here.predict(rows)).all()
     assert there.quantization_error(chunked) == pytest.approx(here.quantization_error(rows))
     assert there.topographic_error(chunked) == pytest.approx(here.topographic_error(rows))
+
+
+def in_memory_and_on_dask(kind):
+    gaps = X[:400] > 1.2
+    if kind in ("f8", "f4", "i2"):
+        masked = np.ma.array(np.where(gaps, 9999, 10 * X[:400]).astype(kind), mask=gaps)
+        return masked, da.from_array(masked, (150, 3), asarray=False)
+    frame = pd.DataFrame((10 * X[:400]).round()).add_prefix("x")
+    frame = frame.assign(x0=frame.x0 > 0).astype(kind).astype({"x0": "boolean"}).mask(gaps)
+    return frame, dd.from_pandas(frame, npartitions=3)
+
+
+@pytest.mark.parametrize("kind", ["f8", "f4", "i2", "Int64", "Float32", "double[pyarrow]"])
+def test_masked_and_nullable_values_on_dask_are_gaps_as_in_memory(kind):
+    def answers(rows):
+        som = SOM(shape=(3, 3), missing="skip", n_epochs=2, random_state=0).fit(rows)
+        online = SOM(shape=(2, 2), missing="skip", method="online", n_epochs=1, random_state=0)
+        measures = som.predict, som.quantization_error, som.transform, som.impute
+        return [som.weights_, online.fit(rows).weights_, *(each(rows) for each in measures)]
+
+    local, lazy = in_memory_and_on_dask(kind)
+    for here, there in zip(answers(local), answers(lazy), strict=True):
+        assert np.asarray(here).dtype == np.asarray(there).dtype
+        assert np.allclose(here, there, equal_nan=True)
+    with pytest.raises(ValueError, match="NaN in row"):
+        SOM().fit(lazy)
+
+
+def test_masked_targets_and_weights_and_text_on_dask_are_refused_as_in_memory():
+    rows, masked = X[:400], in_memory_and_on_dask("i2")[1][:, 0]
+    for model in SOMClassifier(), SOMRegressor():
+        with pytest.raises(ValueError, match="missing value in row"):
+            model.fit(rows, masked)
+    with pytest.raises(ValueError, match="no NaN"):
+        SOM().fit(rows, sample_weight=abs(masked))
+    with pytest.raises(ValueError, match=r"\['name'\] of X are not numbers"):
+        SOM().fit(dd.from_pandas(pd.DataFrame({"a": rows[:, 0], "name": "x"}), npartitions=2))
 
 
 def test_a_fault_in_a_chunk_names_its_row_of_the_whole_array():

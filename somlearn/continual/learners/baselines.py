@@ -41,6 +41,7 @@ from somlearn.base.checks import (
     check_memory,
     check_number,
     numeric,
+    warn_if_reordered,
 )
 
 from ...base.saving import Model, all_or_nothing
@@ -70,6 +71,7 @@ class RunningMeans(ScoreMixin, Model):
             self._check_settings()
             rows, labels = self._check_rows(X, reset=first), check_labels(y)
             check_consistent_length(rows, labels)
+            warn_if_reordered(X, y, "y", stacklevel=3)
             if first:
                 self._start(rows, labels)
             named = [] if classes is None else [check_labels(classes, "classes")]

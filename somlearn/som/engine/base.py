@@ -10,7 +10,6 @@ __all__ = [
     "lattice_of",
     "nodes_of",
     "prototypes_of",
-    "warn_if_reordered",
 ]
 
 # %% ../../../nbs/som/engine/base.ipynb #dc768de6
@@ -35,7 +34,10 @@ from somlearn.base.checks import (
     check_memory,
     check_number,
     generator,
+    in_memory,
+    is_reordering,
     numeric,
+    warn_if_reordered,
 )
 from somlearn.som.engine.training import (
     Schedule,
@@ -57,25 +59,10 @@ from .rows import Rows, check_sample_weight, near_one, shuffle_rows, unit_length
 
 
 # %% ../../../nbs/som/engine/base.ipynb #a052ef07
-def _is_reordering(first: pd.Index, second: pd.Index) -> bool:
-    return not first.equals(second) and bool(first.isin(second).all() and second.isin(first).all())
-
-
-def warn_if_reordered(X: Any, values: Any, name: str) -> None:
-    """Warn if `values`, one for each row of `X`, have the pandas index of `X` in another order."""
-    both = isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame)
-    if both and _is_reordering(X.index, values.index):
-        warnings.warn(
-            f"{name} has the index of X in another order, but rows are paired by position. Pass "
-            f"{name}.loc[X.index] to pair them by index, or {name}.to_numpy() if all is well.",
-            stacklevel=4,
-        )
-
-
 def check_init_columns(X: Any, init: Any) -> None:
     """Raise `ValueError` if `init` has the columns of `X` in another order."""
-    both = isinstance(X, pd.DataFrame) and isinstance(init, pd.DataFrame)
-    if both and _is_reordering(X.columns, init.columns):
+    both = hasattr(X, "columns") and isinstance(init, pd.DataFrame)
+    if both and is_reordering(pd.Index(X.columns), init.columns):
         raise ValueError("init has the columns of X in another order. Pass init[X.columns].")
 
 
@@ -195,6 +182,7 @@ class BaseSOM(Model):
         row with no value gets those of the node nearest to the mean of all nodes. In a column that
         was empty in training, NaN stays.
         """
+        X = in_memory(X)
         rows, prototypes = self._rows(X, skip=True), prototypes_of(self)
         filled = self._output(rows, rows.n_features)
         prototypes[:, rows.ignored] = np.nan

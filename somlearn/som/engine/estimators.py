@@ -25,15 +25,23 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_array, check_consistent_length, validate_data
 
+from somlearn.base.checks import (
+    Limits,
+    Real,
+    check_labels,
+    check_memory,
+    check_present,
+    in_memory,
+    numeric,
+    warn_if_reordered,
+)
 from somlearn.som.engine.base import (
     BaseSOM,
     check_init_columns,
     lattice_of,
     prototypes_of,
-    warn_if_reordered,
 )
 
-from ...base.checks import Limits, Real, check_labels, check_memory, check_present, numeric
 from ...base.saving import all_or_nothing
 from ...base.types import Doubles, Indices
 from .passes import is_dask
@@ -225,6 +233,7 @@ class SupervisedSOM(BaseSOM):
         """The numbers of the rows that have a target, and their targets."""
         if not (self.unlabelled is None or pd.api.types.is_scalar(self.unlabelled)):
             raise ValueError(f"unlabelled must be one value, such as -1; got {self.unlabelled!r}")
+        y = in_memory(y)
         marks_missing = self.unlabelled is not None and pd.isna(self.unlabelled)
         if y is None or not marks_missing:
             check_present(y)

@@ -19,7 +19,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
 
+from ...base.checks import numeric
 from ...base.threads import one_blas_thread
 from ...base.types import Doubles, Indices
 from ..rule import best_node
@@ -35,12 +38,21 @@ def is_dask(X: Any) -> bool:
     return hasattr(X, "__dask_graph__")
 
 
+def _numbers(chunk: Any) -> Any:
+    """A chunk as it would be read if it were the whole table, with NaN for masked values and NA."""
+    is_frame = isinstance(chunk := numeric(chunk), pd.DataFrame)
+    return check_array(chunk, ensure_all_finite=False, ensure_min_samples=0) if is_frame else chunk
+
+
 def in_row_chunks(X: Any) -> Any:
     """A Dask array or DataFrame as an array of known chunks, each of which holds whole rows."""
-    X = X.to_dask_array() if hasattr(X, "to_dask_array") else X
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D array; got a Dask array of {X.ndim} dimensions")
-    X = X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X
+    if hasattr(X, "map_partitions"):
+        X = X.map_partitions(_numbers, meta=_numbers(X._meta), enforce_metadata=False)
+    else:
+        X = X.map_blocks(_numbers, meta=np.empty((0, 0), X.dtype))
+    X = X.compute_chunk_sizes() if np.isnan(X.shape).any() else X
     return X.rechunk({1: -1})
 
 

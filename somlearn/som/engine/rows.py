@@ -26,7 +26,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from scipy.sparse.linalg import norm
 
-from ...base.checks import numeric
+from ...base.checks import in_memory, numeric
 from ...base.threads import map_in_order, one_blas_thread, thread_count
 from ...base.types import Doubles, Indices
 
@@ -122,8 +122,7 @@ class Rows:
 
     def read(self, which: slice | Indices) -> Doubles:
         """A checked float64 copy of the rows `which`."""
-        part = self.table[which]
-        part = part.compute() if hasattr(part, "compute") else part
+        part = in_memory(self.table[which])
         part = part.toarray() if issparse(part) else part
         block = np.array(part, dtype=np.float64, order="C")
         if not _in_range(part if part.dtype == np.float32 else block):  # float32 is quicker.
