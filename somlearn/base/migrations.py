@@ -66,6 +66,29 @@ def _soc(model: Stored) -> Stored:
     return model | {"settings": _without(settings, *GONE_FROM_SOC) | still, "state": state}
 
 
+# %% ../../nbs/base/migrations.ipynb #1b4381ca
+def _table_map(model: Stored) -> Stored:
+    if "som_" not in (state := model["state"]):
+        return model
+    (columns, left_out), (counts, tallies) = state["_encoding"], state["_summary"]
+    missing = {each["name"]: each["codes"] for each in columns if each.get("codes")}
+    columns = [_without(each, "codes", "counted") for each in columns]
+    for each in columns:
+        if each.get("unit") == "date":
+            each["spelling"] = each["spelling"] | {"first_year": 1930}
+    kinds = dict.fromkeys(left_out, "text")
+    kinds |= {each["name"]: each.get("unit", "category") for each in columns}
+    order = list(state["feature_names_in_"])
+    kinds = dict(sorted(kinds.items(), key=lambda item: order.index(str(item[0]))))
+    labels = state["_clustering"]["labels"]
+    members = (np.arange(labels.max() + 1)[:, None] == labels).astype(np.intp)
+    state = state | {
+        "_encoding": {"columns": columns, "left_out": left_out, "kinds": kinds},
+        "_profile": [members @ counts, [members @ each for each in tallies]],
+    }
+    return model | {"settings": model["settings"] | {"missing": missing or None}, "state": state}
+
+
 # %% ../../nbs/base/migrations.ipynb #11489c6a
 def _subspace_map(model: Stored) -> Stored:
     if "_plan" not in (state := model["state"]):  # it has learnt nothing
@@ -93,7 +116,7 @@ def _subspace_map(model: Stored) -> Stored:
 # For each format, the classes that the next one changed.
 CONVERSIONS: dict[int, dict[str, Callable[[Stored], Stored]]] = {
     1: {"SOC": _soc, "SubspaceMap": _subspace_map},
-    2: {},
+    2: {"TableMap": _table_map},
 }
 
 

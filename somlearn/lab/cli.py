@@ -10,6 +10,7 @@ import argparse
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -58,39 +59,56 @@ def verify(experiments: list[str], minutes: float, data: str | None, seed: int |
     verify_records(experiments, minutes, data, seed)
 
 
+def _split_at_equals(text: str) -> tuple[str, str]:
+    """The column and the value of a flag such as `--kind zip=category`."""
+    column, equals, value = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write the column, '=' and the value; got {text!r}")
+    return column, value
+
+
+def _column_weight(text: str) -> tuple[str, float]:
+    column, value = _split_at_equals(text)
+    return column, float(value)
+
+
 def map_table(
     file: str,
     out: str | None,
     model: str | None,
+    force: bool,
     clusters: int | None,
     ignore: list[str],
     keep: list[str],
+    weight: list[tuple[str, float]],
+    kind: list[tuple[str, str]],
     seed: int | None,
     **options: Any,
 ) -> None:
     """Write the page, the tables and the model of a file's map, and print what was found."""
-    from somlearn.lab.mapping import map_file
+    from somlearn.lab.mapping import load_map, map_file
+    from somlearn.som.tables.cells import Hints
+    from somlearn.som.tables.estimator import TableMap
     from somlearn.som.tables.reading import FileOptions
 
-    if model and (ignore or keep or clusters is not None or seed is not None):
+    weights = dict.fromkeys(keep, 1.0) | dict.fromkeys(ignore, 0.0) | dict(weight)
+    if model and (weights or clusters is not None or seed is not None):
         raise ValueError(
-            "--clusters, --ignore, --keep and --seed are for a new map, and not for --model"
+            "--clusters, --ignore, --keep, --weight and --seed are for a new map, not for --model"
+        )
+    if model:
+        table = load_map(Path(model).expanduser(), dict(kind))
+    else:
+        count = "auto" if clusters is None else clusters
+        table = TableMap(
+            n_clusters=count, weights=weights, kinds=dict(kind), random_state=seed or 0
         )
     path = Path(file).expanduser()
     folder = Path(out or f"{path.stem}-map").expanduser()
-    settings = {
-        "n_clusters": "auto" if clusters is None else clusters,
-        "weights": dict.fromkeys(keep, 1) | dict.fromkeys(ignore, 0),
-        "random_state": seed or 0,
-    }
+    of_cells = ("decimal", "day_first", "first_year", "missing")
+    flags = Hints(**{name: options.pop(name) for name in of_cells})
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        findings = map_file(
-            path,
-            folder,
-            FileOptions(**options),
-            Path(model).expanduser() if model else None,
-            settings,
-        )
+        findings = map_file(path, folder, table, FileOptions(**options), flags, force=force)
     for message in dict.fromkeys(str(each.message) for each in caught):
         print(f"somlearn: {message}", file=sys.stderr)
     _print_lines([*findings, f"The page is {folder / 'map.html'}"])
@@ -157,21 +175,16 @@ def parser() -> argparse.ArgumentParser:
     option("--out", metavar="DIR", help="the output folder (default: NAME-map)")
     option("--model", metavar="FILE", help="place the rows on this saved map, and test for drift")
     option("--clusters", type=int, metavar="N", help="how many (default: chosen from the rows)")
-    option(
-        "--ignore",
-        action="append",
-        default=[],
-        metavar="COLUMN",
-        help="describe this column, but keep it off the map; may be repeated",
-    )
-    option(
-        "--keep",
-        action="append",
-        default=[],
-        metavar="COLUMN",
-        help="map this column, though it looks like an identifier; may be repeated",
-    )
     option("--seed", type=int, metavar="N", help="of all sampling (default: 0)")
+    option("--force", action="store_true", help="replace results that are not from this file")
+    group = command.add_argument_group("columns; each flag may be repeated")
+    option = partial(group.add_argument, action="append", default=[], metavar="COLUMN")
+    option("--ignore", help="describe this column, but keep it off the map")
+    option("--keep", help="map this column, though it looks like an identifier")
+    option("--weight", type=_column_weight, metavar="COLUMN=W", help="its say (default: 1)")
+    kinds = "number, date, duration, category, text (only shown) or drop (in no output)"
+    option("--kind", type=_split_at_equals, metavar="COLUMN=KIND", help=kinds)
+    option("--missing", metavar="[COLUMN=]MARK", help="a number or word that stands for a gap")
     option = command.add_argument_group("where the file leaves a doubt").add_argument
     option("--separator", metavar="CHARACTER", help="between cells; \\t is a tab")
     option("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
@@ -183,7 +196,11 @@ def parser() -> argparse.ArgumentParser:
         dest="day_first",
         help="it is in January",
     )
+    option("--first-year", type=int, metavar="YEAR", help="the earliest that two digits can mean")
     option("--skip-rows", type=int, metavar="N", help="the lines above the header")
+    option("--header-rows", type=int, metavar="N", help="the rows of the header; 0 for none")
+    option("--skip-footer", type=int, metavar="N", help="the lines of totals or notes at the end")
+    option("--quotes", action=argparse.BooleanOptionalAction, help="whether quotes enclose cells")
     option("--sheet", metavar="NAME", help="of a workbook")
     option("--encoding", default="utf-8-sig", metavar="NAME", help="of text (default: UTF-8)")
 
@@ -238,10 +255,12 @@ def parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     options = vars(parser().parse_args(arguments))
+    command = options.pop("command")
     try:
-        options.pop("command")(**options)
+        command(**options)
     except KeyboardInterrupt:
-        print("somlearn: stopped. The same command goes on from here.", file=sys.stderr)
+        resumes = " The same command goes on from here." if command is reproduce else ""
+        print(f"somlearn: stopped.{resumes}", file=sys.stderr)
         return 130
     except (ValueError, OSError, RuntimeError) as error:
         print(f"somlearn: {error}", file=sys.stderr)

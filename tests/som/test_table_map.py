@@ -107,13 +107,25 @@ def test_a_wild_value_is_flagged_and_spoils_nothing(rows, table, wild):
     found = fitted.annotate(spoilt)
     assert found.distance.idxmax() == "r5" and found.anomaly["r5"] and found.cause["r5"] == "length"
     assert adjusted_rand_score(found.cluster, table.predict(rows)) == 1
-    assert np.allclose(sorted(fitted.profile_.length), sorted(table.profile_.length), atol=0.05)
+    means = spoilt.length.where(spoilt.length < 1e99).groupby(fitted.labels_).mean()
+    assert np.allclose(fitted.profile_.length, means)
 
 
-def test_a_word_among_numbers_is_a_gap_with_a_warning(table, rows):
+def test_a_word_among_numbers_is_named_and_is_a_gap_only_if_the_user_says_so(table, rows):
     typed = rows.assign(length=[*rows.length[:-1], "about 20"])
-    with pytest.warns(UserWarning, match="'length' has cells that are not numbers.*'about 20'"):
-        assert (table.predict(typed) == table.predict(rows)).all()
+    with pytest.raises(ValueError, match=r"Row r399: 'about 20' in column 'length'.*`kinds`"):
+        table.predict(typed)
+    with pytest.warns(UserWarning, match="'about 20' in column 'length'.*count as gaps"):
+        told = TableMap(kinds={"length": "number", "id": "drop"}, random_state=0).fit(typed)
+    assert adjusted_rand_score(told.labels_, table.labels_) == 1
+    read = told.columns_.loc[["id", "name", "length", "joined"]]
+    assert list(read.kind) == ["drop", "text", "number", "date"] and list(read.weight) == [
+        0,
+        0,
+        1,
+        1,
+    ]
+    assert read.why["length"] == "given in kinds" and "identifier" in read.why["name"]
 
 
 def test_a_row_with_no_value_has_no_distance(table, rows):
@@ -127,7 +139,8 @@ def test_dates_in_text_keep_the_spelling_of_the_training_rows():
     table = TableMap(random_state=0).fit(texts)
     assert table.encode(texts.iloc[[4]]) == table.encode(pd.DataFrame({"day": days[4:5]}))
     doubtful = texts.head(12).assign(x=np.sqrt(range(12)))
-    assert "the day or the month first" in TableMap().fit(doubtful).left_out_["day"]
+    with pytest.warns(UserWarning, match="Row 1: '02/01/2024'"):
+        assert "the day or the month first" in TableMap().fit(doubtful).left_out_["day"]
 
 
 def test_each_column_has_the_variance_of_its_weight():
@@ -153,11 +166,12 @@ def test_a_weight_keeps_what_looks_like_an_identifier():
 
 
 def test_levels_are_matched_as_people_type_them():
-    typed = ["Male", "MALE", " male ", "MALE", "Aa", "AA", 1, 1.0, "1", "NA"] + ["MALE"] * 9
+    typed = ["Male", "MALE", " male ", "MALE", "Aa", "AA", 1, 1.0, "1", "NA"]
+    typed += ["MALE"] * 60 + [1] * 6 + ["AA"] * 40 + ["Aa", "NA"] * 4
     rows = pd.DataFrame({"x": typed})
     table = TableMap(random_state=0).fit(rows)
     levels = np.nan_to_num(table.encode(rows[:10])).argmax(axis=1)
-    assert list(levels) == [0, 0, 0, 0, 3, 2, 1, 1, 1, 4] and "MALE" in set(table.profile_.x)
+    assert list(levels) == [0, 0, 0, 0, 3, 1, 2, 2, 2, 4] and "MALE" in set(table.profile_.x)
 
 
 def test_rare_groups_survive_on_an_ordered_map():
@@ -205,7 +219,7 @@ def test_counts_by_sample(table, rows):
 
 
 def assert_same(first, second, rows):
-    for name in ("nodes_", "profile_", "contrasts_"):
+    for name in ("columns_", "profile_", "contrasts_"):
         pd.testing.assert_frame_equal(getattr(first, name), getattr(second, name))
     pd.testing.assert_frame_equal(first.annotate(rows), second.annotate(rows))
     assert first.drift(rows[:50]).p_value == second.drift(rows[:50]).p_value
@@ -217,6 +231,24 @@ def test_it_saves_whole_and_repeats(table, rows, tmp_path):
     assert b"row 17" not in (tmp_path / "map").read_bytes()
     for other in load(tmp_path / "map"), pickle.loads(pickle.dumps(table)), clone(table).fit(rows):
         assert_same(table, other, rows)
+    pd.testing.assert_frame_equal(table.nodes_, other.nodes_)
+
+
+def test_a_saved_map_holds_no_one_s_row(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.uniform(30_000, 99_999, (300, 3)), columns=["pay", "bonus", "debt"])
+    rows["bonus"] = rows.bonus.where(rng.random(300) < 0.7)
+    rows["job"] = ["clerk"] * 296 + ["director"] * 4
+    table = TableMap(weights={"debt": 0}, random_state=0).fit(rows)
+    table.save(tmp_path / "map")
+    loaded, content = load(tmp_path / "map"), (tmp_path / "map").read_bytes()
+    assert "debt" in table.nodes_ and "debt" not in loaded.nodes_ and b"director" not in content
+    assert not [pay for pay in rows.pay if repr(pay).encode() in content]
+    for name in "pay", "bonus":
+        sizes = rows[name].groupby(table.annotate(rows).node).count().loc[lambda n: n > 0]
+        kept = np.isclose(loaded.nodes_[name], table.nodes_[name], rtol=1e-12)[sizes.index]
+        withheld = sizes[~kept].groupby(table.node_clusters_.ravel()[sizes.index[~kept]]).sum()
+        assert sizes[kept].min() >= 5 and withheld.min() >= 5
 
 
 @pytest.mark.parametrize(
@@ -247,7 +279,7 @@ def test_any_small_table_is_mapped_or_refused_by_name(cells):
     try:
         table = TableMap(random_state=0).fit(rows)
     except ValueError as error:
-        assert "No column is left to map" in str(error)
+        assert "No column is left to map" in str(error) or "in column 'a'" in str(error)
         return
     assert table.profile_["count"].sum() == len(rows) and table.profile_["count"].min() > 0
     assert 0 <= table.drift(rows).p_value <= 1 and table.to_html(None, rows).text
@@ -262,6 +294,9 @@ def test_any_small_table_is_mapped_or_refused_by_name(cells):
         ({"n_clusters": 9, "shape": (2, 2)}, None, "only 4 nodes have rows"),
         ({"false_alarms": 5}, None, "false_alarms"),
         ({"weights": [1, 2]}, None, "weights must be a dict"),
+        ({"kinds": {"Sex": "word"}}, None, "kind"),
+        ({"missing": -999}, None, "missing must be a list"),
+        ({"missing": {"Sexx": [0]}}, None, "Did you mean 'Sex'"),
         ({"weights": {"Sexx": 1}}, None, "Did you mean 'Sex'"),
         ({"weights": {"Sex": -1}}, None, "weight of 'Sex'"),
         ({}, lambda rows: rows[:0], "empty"),
@@ -284,15 +319,17 @@ def test_new_rows_must_have_the_mapped_columns(table, rows):
         table.predict(rows.drop(columns="mass"))
 
 
-def test_a_repeated_code_is_a_gap_and_infinity_is_in_no_mean(rows):
+def test_a_code_is_a_gap_only_if_the_user_says_so_and_infinity_is_in_no_mean(rows):
     ordinary = np.arange(400) >= 40
     spoilt = rows.assign(
         length=rows.length.where(ordinary, -999), mass=rows.mass.where(ordinary, np.inf)
     )
-    with pytest.warns(UserWarning, match="'length', -999 is read as a gap"):
-        table = TableMap(random_state=0).fit(spoilt)
+    assert TableMap(n_clusters=1).fit(spoilt).profile_.length[0] == pytest.approx(
+        spoilt.length.mean()
+    )
+    table = TableMap(missing=[-999], random_state=0).fit(spoilt)
     means = rows[ordinary].groupby(table.labels_[ordinary])[["length", "mass"]].mean()
-    assert np.allclose(table.profile_.loc[means.index, list(means)], means)
+    assert np.allclose(table.profile_.loc[means.index, list(means)], means, equal_nan=True)
 
 
 def test_a_long_tail_counts_in_the_mean():
@@ -312,6 +349,7 @@ def test_measures_are_told_from_identifiers():
         {
             "Cell number": rng.poisson(200, 300),
             "salary": np.sort(rng.choice(10**5, 300, replace=False)),
+            "amount_paid": rng.choice(10**5, 300, replace=False),
             "customerid": rng.choice(10**6, 300, replace=False),
             "exact": pd.Series(
                 map(Decimal, range(0, 900, 3)), dtype=pd.ArrowDtype(pa.decimal128(9, 2))
@@ -327,7 +365,9 @@ def test_measures_are_told_from_identifiers():
     assert table.to_html(None, rows).text
 
 
-def test_a_dask_table_gives_the_map_of_the_same_rows_in_memory(rows, monkeypatch, tmp_path):
+def test_a_dask_table_gives_the_map_of_the_same_rows_in_memory(
+    rows, monkeypatch, tmp_path, tmp_path_factory
+):
     monkeypatch.setattr(reading, "MOST_TO_LEARN_FROM", 150)
     rows = rows.drop(columns=["price", "nothing"])
     here = TableMap(random_state=0).fit(rows)
@@ -344,6 +384,10 @@ def test_a_dask_table_gives_the_map_of_the_same_rows_in_memory(rows, monkeypatch
         assert there.drift(rows[:99]).p_value == here.drift(rows[:99]).p_value
         assert (there.predict(source).compute() == here.labels_).all()
         assert np.allclose(there.annotate(source).compute().distance, here.annotate(rows).distance)
+    here.annotate(tmp_path).to_parquet(placed := tmp_path_factory.mktemp("placed"))
+    assert list(pd.read_parquet(placed).cause) == list(here.annotate(rows).cause)
+    few = dd.read_parquet(tmp_path)[["mass", "length"]]  # Dask joins these parts.
+    assert TableMap(shape=(3, 3)).fit(few).profile_["count"].sum() == 400
     with pytest.raises(ValueError, match="needs the rows in memory"):
         here.drift(parts)
 

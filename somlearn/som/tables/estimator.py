@@ -30,9 +30,10 @@ from ...base.types import Doubles, Indices, Singles
 from ..engine.base import lattice_of, prototypes_of
 from ..engine.passes import add_up, is_dask
 from . import anomalies
+from .cells import KINDS, LINE, Hints, Spelling
 from .clusters import Clustering, cluster
-from .columns import Categories, Column, Encoding, Numbers
-from .reading import Spelling, as_table, open_table, sample_of
+from .columns import Categories, Column, Encoding, HintsOf, Numbers
+from .reading import as_table, open_table, sample_of
 from .summaries import GroupSummary
 from .training import choose_shape
 
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 
 # %% ../../../nbs/som/tables/estimator.ipynb #8e2e1b91
 _FEWEST_ROWS, _MOST_NODES = 5, 10_000
+_NO_FLAGS = Hints()
 
 
 def _is_auto(setting: Any) -> bool:
@@ -60,9 +62,12 @@ class TableMap(ClusterMixin, Model):
 
     The table may hold numbers, categories, truth values, dates, durations and gaps, in up to 10,000
     columns. Results are in its own names and units. New rows are matched by column name, and times
-    with a zone are shown in UTC. Means leave out gross outliers. A table of over 500,000 rows is
-    learnt from a sample of that size and summarized in full. It may be a Dask DataFrame, or a
-    folder of Parquet files.
+    with a zone are shown in UTC. A table of over 500,000 rows is learnt from a sample of that size
+    and summarized in full. It may be a Dask DataFrame, or a folder of Parquet files.
+
+    A saved map keeps only the name of a column of weight 0, and no mean or level of fewer than
+    five rows. So after `load` the profiles lack those columns, and a small node shows its
+    prototype.
 
     Parameters
     ----------
@@ -71,12 +76,19 @@ class TableMap(ClusterMixin, Model):
     n_clusters : up to 200. "auto" chooses, and `plot_cluster_choice` shows why.
     weights : a dict of columns that should count more or less than 1. A column of weight 0 does not
         shape the map, but is in the profiles. Any other weight keeps what looks like an identifier.
+    kinds : a dict of columns that are to be read as "number", "date", "duration" or "category",
+        whatever they look like. "text" is only shown with its row, and "drop" appears nowhere.
+        A cell that is not of its column's kind is an error, unless the kind is given here: then it
+        is named in a warning, and counts as a gap.
+    missing : a list of numbers or words that mark a gap, such as [-999], or a dict of such lists
+        by column. Without it, no number is a gap.
     false_alarms : the share of new, normal rows that are flagged as anomalies.
     verbose : whether to show a progress bar.
     random_state : the seed of all sampling.
 
     Attributes
     ----------
+    columns_ : a row for each column: how it was read, and why.
     left_out_ : a dict from each column that does not shape the map to the reason.
     n_clusters_ : the number of clusters. They are numbered from 0, the largest first.
     labels_ : the cluster of each training row, if they were in memory.
@@ -95,6 +107,8 @@ class TableMap(ClusterMixin, Model):
     shape: Any = "auto"
     n_clusters: Any = "auto"
     weights: Any = None
+    kinds: Any = None
+    missing: Any = None
     false_alarms: float = 0.05
     verbose: bool = False
     random_state: Any = None
@@ -106,13 +120,22 @@ class TableMap(ClusterMixin, Model):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Map the rows of the table `X`. `y` is ignored."""
+        self._fit(X, _NO_FLAGS)
+        return self
+
+    def _fit(self, X: Any, flags: Hints) -> Doubles:
+        """Map the rows of `X`, and give their plain values, or those of a sample of Dask's."""
         self._check_settings()
         whole, rng = open_table(X), generator(self.random_state)
         table = sample_of(whole, rng)
         if len(table) < _FEWEST_ROWS:
             raise ValueError(f"A map needs {_FEWEST_ROWS} rows or more; got {len(table)} samples")
-        encoding = Encoding.fit(table, self.weights or {})
-        plain = encoding.read(table)
+        for name in [
+            *(self.kinds or ()),
+            *(self.missing if isinstance(self.missing, dict) else ()),
+        ]:
+            check_choice("column", name, list(table))
+        encoding, plain = Encoding.fit(table, self.weights or {}, self._hints(flags))
         coordinates = encoding.encode(plain)
         shape = choose_shape(coordinates, rng) if _is_auto(self.shape) else tuple(self.shape)
         som, held_out = train_and_hold_out(encoding, plain, coordinates, shape, rng, self.verbose)
@@ -131,14 +154,15 @@ class TableMap(ClusterMixin, Model):
                 counts, *tallies = self._tally_partitions(whole)
             else:
                 if table is not whole:
-                    plain = encoding.read(whole)
+                    plain = encoding.read(whole, self._hints(flags), ignored=True)
                     nodes = best_nodes(som, encoding.encode(plain))
                 self.labels_ = clustering.labels[nodes]
                 counts, *tallies = self._tally(plain, nodes)
             n_columns = len(encoding.columns)
             self._summary = GroupSummary(encoding.columns, counts, tallies[:n_columns])
+            self._profile = self._summary.merge(clustering.labels)
             self._answers = tallies[n_columns:]
-        return self
+        return plain
 
     def predict(self, X: Any) -> Any:
         """The cluster of each row: an array, which is Dask's if `X` is Dask's or a folder."""
@@ -208,6 +232,26 @@ class TableMap(ClusterMixin, Model):
         return write_page(survey_rows(self, as_table(X)), path, title)
 
     @property
+    def columns_(self) -> pd.DataFrame:
+        """For each column, its `kind`, its `weight` on the map, `why`, and its text's spelling."""
+        check_is_fitted(self)
+        encoding, rows = self._encoding, []
+        columns = {column.name: column for column in encoding.columns}
+        for name, kind in encoding.kinds.items():
+            column = columns.get(name)
+            why = (
+                "given in kinds"
+                if name in (self.kinds or ())
+                else f"each cell is a {kind} or a gap"
+            )
+            row = {"kind": kind, "weight": column.weight if column else 0.0}
+            spelling = column.spelling if isinstance(column, Numbers) else Spelling()
+            rows.append(row | {"why": encoding.left_out.get(name, why)} | asdict(spelling))
+        return pd.DataFrame(
+            rows, pd.Index(list(encoding.kinds), name="column", tupleize_cols=False)
+        )
+
+    @property
     def left_out_(self) -> dict[Any, str]:
         """Each column that does not shape the map, and why."""
         check_is_fitted(self)
@@ -228,8 +272,7 @@ class TableMap(ClusterMixin, Model):
     def nodes_(self) -> pd.DataFrame:
         """For each node, the `count` of its training rows, and their means or commonest levels.
 
-        Means leave out gross outliers. A node whose rows have no value in a column shows its
-        prototype's.
+        A node whose rows have no value in a column shows its prototype's.
         """
         check_is_fitted(self)
         return self._summary.table("node", self._encoding.decode(prototypes_of(self.som_)))
@@ -255,13 +298,29 @@ class TableMap(ClusterMixin, Model):
             Pair(Whole(1)).check("shape", self.shape)
             n_nodes = int(self.shape[0]) * int(self.shape[1])
             check_number("The number of nodes", n_nodes, 1, _MOST_NODES)
-        if not isinstance(self.weights, dict | None):
-            kind = type(self.weights).__name__
-            raise ValueError(f"weights must be a dict from column to weight; got a {kind}")
+        for name, given in {"weight": self.weights, "kind": self.kinds}.items():
+            if not isinstance(given, dict | None):
+                raise ValueError(f"{name}s must be a dict from column to {name}; got {given!r}")
+        for kind in (self.kinds or {}).values():
+            check_choice("kind", kind, KINDS)
+        lists = self.missing.values() if isinstance(self.missing, dict) else [self.missing]
+        if not all(isinstance(marks, list | tuple | None) for marks in lists):
+            raise ValueError(
+                f"missing must be a list of marks, or a dict of lists; got {self.missing!r}"
+            )
+
+    def _hints(self, flags: Hints) -> HintsOf:
+        """What the settings, and the `flags` of `somlearn map`, say of each column."""
+
+        def hints(name: Any) -> Hints:
+            marks = self.missing.get(name) if isinstance(self.missing, dict) else self.missing
+            return replace(flags, kind=(self.kinds or {}).get(name), missing=tuple(marks or ()))
+
+        return hints
 
     def _by_cluster(self) -> GroupSummary:
         check_is_fitted(self)
-        return self._summary.merge(self._clustering.labels)
+        return self._profile
 
     def _open(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -274,9 +333,9 @@ class TableMap(ClusterMixin, Model):
             )
         return table
 
-    def _read(self, X: Any) -> Doubles:
+    def _read(self, X: Any, flags: Hints = _NO_FLAGS, *, ignored: bool = False) -> Doubles:
         table = as_table(self._open(X))
-        return self._encoding.read(table)
+        return self._encoding.read(table, self._hints(flags), ignored=ignored)
 
     def _count_answers(self, plain: Doubles) -> list[Indices]:
         watched = zip(self._encoding.drift_columns, self._marks, strict=True)
@@ -303,16 +362,15 @@ class TableMap(ClusterMixin, Model):
         def tally(part: pd.DataFrame) -> tuple[Any, ...]:
             if not len(part):
                 return self._tally(np.empty((0, len(self._encoding.columns))), np.empty(0, int))
-            plain = self._read(part)
+            plain = self._read(part, ignored=True)
             return self._tally(plain, best_nodes(self.som_, self._encoding.encode(plain)))
 
         return add_up(list(map(delayed(tally), table.to_delayed())))
 
     def _annotate_partition(self, part: pd.DataFrame) -> pd.DataFrame:
-        if len(part):
-            return self.annotate(part)
-        blank = np.full((1, len(self._encoding.columns)), np.nan)
-        return self._annotate(blank)[:0].set_axis(part.index)
+        plain = self._read(part) if len(part) else np.full((1, len(self._encoding.columns)), np.nan)
+        # Parquet needs to know the type of the causes, even if there are none.
+        return self._annotate(plain)[: len(part)].astype({"cause": "string"}).set_axis(part.index)
 
     def _annotate(self, plain: Doubles) -> pd.DataFrame:
         nodes = best_nodes(self.som_, self._encoding.encode(plain))
@@ -330,23 +388,28 @@ class TableMap(ClusterMixin, Model):
         state = super()._state()
         if "som_" not in state:
             return state
+        encoding, kept = self._encoding, [place for place, _ in self._encoding.drift_columns]
+        nodes = self._summary.without_small_groups(self._clustering.labels)
+        clusters = self._profile.without_small_groups(np.arange(self.n_clusters_))
         return state | {
             "som_": describe(self.som_),
-            "_encoding": [list(map(asdict, self._encoding.columns)), self._encoding.left_out],
+            "_encoding": vars(encoding) | {"columns": [asdict(encoding.columns[k]) for k in kept]},
             "_held_out": vars(self._held_out),
             "_clustering": vars(self._clustering),
-            "_summary": [self._summary.counts, self._summary.tallies],
+            "_summary": [nodes.counts, [nodes.tallies[k] for k in kept]],
+            "_profile": [clusters.counts, [clusters.tallies[k] for k in kept]],
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
         if "som_" in state:
-            fields, left_out = state["_encoding"]
-            columns = list(map(_load_column, fields))
-            self.som_, self._encoding = rebuild(state["som_"]), Encoding(columns, left_out)
+            columns = list(map(_load_column, state["_encoding"]["columns"]))
+            self.som_ = rebuild(state["som_"])
+            self._encoding = Encoding(**state["_encoding"] | {"columns": columns})
             self._held_out = HeldOut(**state["_held_out"])
             self._clustering = Clustering(**state["_clustering"])
             self._summary = GroupSummary(columns, *state["_summary"])
+            self._profile = GroupSummary(columns, *state["_profile"])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -360,7 +423,8 @@ class Survey:
     """Some `rows` on a fitted `table`: their `annotations`, summary by node, and perhaps drift."""
 
     table: TableMap
-    rows: pd.DataFrame
+    rows: pd.DataFrame  # The cells as they were written, without the dropped columns.
+    values: dict[Any, Doubles]  # Those cells as numbers, for each column of numbers or dates.
     annotations: pd.DataFrame
     by_node: GroupSummary
     planes: dict[Any, Doubles]  # The plain value of each column on the map, at every prototype.
@@ -368,14 +432,25 @@ class Survey:
     drift: Drift | None
 
 
-def survey_rows(table: TableMap, rows: pd.DataFrame, *, test_drift: bool = False) -> Survey:
-    """Place `rows` on the map of `table`, and summarize them."""
-    found, encoding = table._annotate(plain := table._read(rows)), table._encoding
-    columns = [column.refit_outliers(plain[:, k]) for k, column in enumerate(encoding.columns)]
-    by_node = GroupSummary.of(columns, plain, found.node.to_numpy(), table.node_clusters_.size)
+def survey_rows(
+    table: TableMap,
+    rows: pd.DataFrame,
+    flags: Hints = _NO_FLAGS,
+    *,
+    fit: bool = False,
+    test_drift: bool = False,
+) -> Survey:
+    """Place `rows` on the map of `table`, which may first be `fit` to them, and summarize them."""
+    plain = table._fit(rows, flags) if fit else table._read(rows, flags)
+    found, encoding = table._annotate(plain), table._encoding
+    rows = rows.drop(columns=[name for name in rows if (table.kinds or {}).get(name) == "drop"])
+    columns, own = encoding.describe(rows, plain, table._hints(flags))
+    by_node = GroupSummary.of(columns, own, found.node.to_numpy(), table.node_clusters_.size)
+    values = {each.name: own[:, k] for k, each in enumerate(columns) if isinstance(each, Numbers)}
     planes = encoding.decode(prototypes_of(table.som_))
     drift = table._drift(rows, plain, found) if test_drift else None
-    return Survey(table, rows, found, by_node, planes, table._false_alarms, drift)
+    rows = rows.reset_index(drop=True) if rows.index.name == LINE else rows
+    return Survey(table, rows, values, found, by_node, planes, table._false_alarms, drift)
 
 
 def encoding_of(table: TableMap) -> Encoding:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ...base.types import Doubles, Indices
-from .columns import Categories, Column
+from .columns import FEWEST_IN_A_SUMMARY, Categories, Column
 
 
 # %% ../../../nbs/som/tables/summaries.ipynb #be145bf3
@@ -67,6 +67,20 @@ class GroupSummary:
         tallies = [members @ each for each in self.tallies]
         return GroupSummary(self.columns, members @ self.counts, tallies)
 
+    def without_small_groups(self, within: Indices) -> "GroupSummary":
+        """The summary without the tallies of fewer than five values.
+
+        Each group is `within` a larger one, whose tally is known. If what is withheld there has
+        fewer than five values, the next smallest group is too, lest a subtraction give them away.
+        """
+        tallies = []
+        for column, tally in zip(self.columns, self.tallies, strict=True):
+            sizes = pd.Series(column.n_values(tally)).sort_values(kind="stable")
+            smaller = sizes.groupby(within[sizes.index]).cumsum() - sizes
+            few = (sizes < FEWEST_IN_A_SUMMARY) | smaller.between(1, FEWEST_IN_A_SUMMARY - 1)
+            tallies.append(np.where(few.sort_index().to_numpy()[:, None], 0, tally))
+        return GroupSummary(self.columns, self.counts, tallies)
+
     def table(self, index: str, otherwise: dict[Any, Doubles] | None = None) -> pd.DataFrame:
         """Each group's means or commonest levels. Where it has none, `otherwise` supplies them."""
         found = []
@@ -80,9 +94,8 @@ class GroupSummary:
         """A row for each cluster and column, a cluster's largest contrast first."""
         rows = []
         for column, tally in zip(self.columns, self.tallies, strict=True):
-            present = tally.sum(axis=1) if isinstance(column, Categories) else tally[:, 0]
             # A few values say nothing of a cluster whose other rows have none.
-            for k in np.flatnonzero(present >= self.counts / 5):
+            for k in np.flatnonzero(column.n_values(tally) >= self.counts / 5):
                 others = np.delete(tally, k, 0).sum(axis=0)
                 rows.append((k, column.name, *_contrast(column, tally[k], others)))
         found = pd.DataFrame(rows, columns=["cluster", "column", "contrast", "in words"]).dropna()

@@ -470,9 +470,9 @@ function showTicks() {
 }
 
 function download(these, name) {
-  const formula = new RegExp(data.formula);
+  const formula = new RegExp(data.formula, "g");
   const table = [fields.map((field) => field.name), ...these.map((row) => fields.map((field) => cell(field, row)))];
-  const text = d3.csvFormatRows(table.map((texts) => texts.map((each) => each.replace(formula, "'$&"))));
+  const text = d3.csvFormatRows(table.map((texts) => texts.map((each) => each.replace(formula, "$&'"))));
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([`\ufeff${text}\n`], { type: "text/csv" }));
   link.download = name;
