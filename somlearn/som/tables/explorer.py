@@ -134,11 +134,11 @@ def _drift(drift: Drift, old: GroupSummary, new: GroupSummary) -> Json:
     """What the page shows of the `drift` from the `old` rows to the `new`."""
     changed = bool(drift.p_value < 0.05)
     counts = np.array([old.counts.sum(), new.counts.sum()])
-    places = {column.name: k for k, column in enumerate(new.columns)}
+    known, totals = {column.name: column for column in new.columns}, (old.totals(), new.totals())
     columns = []
     for name, change in drift.columns[changed & (drift.column_p_values < 0.05)].items():
-        tally = np.array([each.tallies[places[name]].sum(axis=0) for each in (old, new)])
-        columns.append(_old_and_new(new.columns[places[name]], tally, counts) | {"change": change})
+        tally = np.array([each[name] for each in totals])
+        columns.append(_old_and_new(known[name], tally, counts) | {"change": change})
     return {
         "changed": changed,
         "n_old": int(counts[0]),
@@ -224,7 +224,7 @@ def _page_data(survey: Survey) -> Json:
         "nodes": nodes.to_dict("records"),
         "clusters": clusters.to_dict("records"),
         "columns": columns,
-        "drift": survey.drift and _drift(survey.drift, table._summary, by_node),
+        "drift": survey.drift and _drift(survey.drift, table._profile, by_node),
         "left_out": [f"{name}: {reason}" for name, reason in table.left_out_.items()],
         "n_rows": len(rows),
         "n_annotations": found.shape[1],

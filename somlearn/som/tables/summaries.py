@@ -67,6 +67,11 @@ class GroupSummary:
         tallies = [members @ each for each in self.tallies]
         return GroupSummary(self.columns, members @ self.counts, tallies)
 
+    def totals(self) -> dict[Any, Doubles]:
+        """The tally of all the groups together, by the name of its column."""
+        pairs = zip(self.columns, self.tallies, strict=True)
+        return {column.name: tally.sum(axis=0) for column, tally in pairs}
+
     def without_small_groups(self, within: Indices) -> "GroupSummary":
         """The summary without the tallies of fewer than five values.
 
