@@ -22,6 +22,16 @@ TRICKS = [
     "<img src=x onerror='window.ran = 1'>",
     "=1+1",
 ]
+NOTES = [
+    "a;=1+1",
+    "-6.6e-06",
+    "  two  spaces",
+    'a "quote",\n@line',
+    "NA",
+    "1.10",
+    str([0.125] * 40),
+]
+IGNORED = ["--weight", "paid=0", "--weight", "due=0"]
 QUESTION = "Thinking of your last visit to one of our shops, how do you rate "
 
 
@@ -74,9 +84,21 @@ def orders(tmp_path_factory):
         QUESTION + "the price?": 9 * big + rng.normal(size=480).round(1),
         QUESTION + "the staff?": 9 * big + rng.normal(size=480).round(1),
     }
+    table["paid"] = [f"${k * 37 % 480 * 5:,}.50" for k in range(480)]
+    table["due"] = pd.date_range("2024-01-20", periods=480).strftime("%d/%m/%Y")
+    table["code"] = [f"{k:05}" for k in range(480)]
+    table["note"] = [*NOTES, *(f"note {k}" for k in range(480 - len(NOTES)))]
     pd.DataFrame(table).to_csv(folder / "orders.csv", index=False)
     assert not main(
-        ["map", str(folder / "orders.csv"), "--out", str(folder / "out"), "--clusters", "2"]
+        [
+            "map",
+            str(folder / "orders.csv"),
+            "--out",
+            str(folder / "out"),
+            "--clusters",
+            "2",
+            *IGNORED,
+        ]
     )
     return folder / "out/map.html"
 
@@ -199,7 +221,7 @@ def test_the_keyboard_is_enough(browser, find, table):
 
 def test_a_search_puts_whole_cells_first_and_takes_a_column(browser, visit, orders):
     find = visit(orders)
-    assert search(find, "300") == "160 matching rows" and listed(browser, "id")[:2] == ["300", "0"]
+    assert search(find, "300") == "163 matching rows" and listed(browser, "id")[:2] == ["300", "0"]
     assert search(find, "ID:30") == "1 matching row"
     search(find, "sex:male shop:shop 4")
     assert set(listed(browser, "sex")) == {"male"} and set(listed(browser, "shop")) == {"shop 4"}
@@ -221,12 +243,13 @@ def test_rows_ticked_in_two_searches_are_downloaded_as_in_rows_csv(
     browser, visit, orders, tmp_path
 ):
     find = visit(orders)
-    for text, box in [("id:7", "td input"), ("shop:shop 0", "th input")]:
+    for text, box in [("id:77", "td input"), ("code:0000", "th input")]:
         search(find, text)
         find(f"#rows {box}")[0].click()
     find("#download-ticked")[0].click()
     whole = read(browser, orders.with_name("rows.csv"))
-    assert read(browser, tmp_path / "ticked.csv") == [whole[k] for k in [0, 7, *range(48, 480, 48)]]
+    assert read(browser, tmp_path / "ticked.csv") == [whole[k] for k in [*range(10), 77]]
+    assert whole[0]["note"] == "a;'=1+1"
 
 
 def test_a_heading_sorts_by_value_with_gaps_last(browser, find, rows):
@@ -237,6 +260,23 @@ def test_a_heading_sorts_by_value_with_gaps_last(browser, find, rows):
         assert listed(browser, "name") == list(
             rows.name[masses.sort_values(ascending=ascending, kind="stable").index]
         )
+
+
+def test_cells_are_shown_as_written_and_sorted_by_value(browser, visit, orders):
+    find = visit(orders)
+    assert listed(browser, "note")[: len(NOTES)] == NOTES and listed(browser, "code")[7] == "00007"
+    cut = each(browser, "#rows td div", "matches('div') && each.scrollHeight - each.clientHeight")
+    assert cut == [0] and each(browser, "#rows td:last-child", "innerText")[2] == NOTES[2]
+    for name, last in [("paid", "$2,395.50"), ("due", "13/05/2025"), ("id", "479")]:
+        for _ in range(2):
+            find(f"#rows th button[title={name}]")[0].click()
+        assert listed(browser, name)[0] == last
+    assert search(find, "$1,005.5") == "1 matching row"
+
+
+def test_a_list_in_a_cell_is_whole():
+    rows = pd.DataFrame({"x": range(6), "vector": [np.arange(2000.0) + k for k in range(6)]})
+    assert "1000.0, 1001.0" in TableMap(shape=(2, 2)).fit(rows).to_html(None, rows).text
 
 
 def test_back_returns_to_the_same_view(browser, find):
@@ -277,7 +317,7 @@ def test_a_card_and_the_profile_count_gaps_alike(browser, visit, orders):
 def test_levels_and_long_names_can_be_told_apart(browser, visit, orders):
     find = visit(orders)
     ours = [f"rgb{tuple(round(255 * part) for part in to_rgb(rgba))}" for rgba in class_colours(8)]
-    names = each(browser, "option")[-2:]
+    names = [name for name in each(browser, "option") if name.startswith("Thinking")]
     assert names == ["Thinking of your last… price?", "Thinking of your last… staff?"]
     Select(find("#colour")[0]).select_by_visible_text(names[1])
     assert find("#caption")[0].text.startswith(QUESTION + "the staff?")
@@ -353,3 +393,9 @@ def test_with_a_model_the_page_leads_with_drift(browser, visit, orders, tmp_path
     fills = each(browser, ".node", "style.fill.match(/[0-9]+/g)")
     red, _, blue = np.array(fills, int)[old.node].T
     assert (red > blue)[old.amount == 300].mean() > 0.9 < (red < blue)[old.amount < 300].mean()
+
+
+def test_to_html_finds_no_drift_in_the_training_rows(visit, table, rows, tmp_path):
+    table.to_html(tmp_path / "map.html", rows, drift=True)
+    find = visit(tmp_path / "map.html")
+    assert find("h2")[0].text.startswith("There is no sign") and not find("#changes tr")

@@ -220,16 +220,22 @@ class TableMap(ClusterMixin, Model):
         return self._drift(table, plain, self._annotate(plain))
 
     def to_html(
-        self, path: str | os.PathLike[str] | None, X: Any, *, title: str = "A map of the table"
+        self,
+        path: str | os.PathLike[str] | None,
+        X: Any,
+        *,
+        title: str = "A map of the table",
+        drift: bool = False,
     ) -> "Page":
         """Write a page on which to explore the rows of `X`: one file, which works offline.
 
         The result shows the page in a notebook, and a `path` of `None` writes no file. The page
         holds the rows themselves, or a sample that it names as such, so share it as you would them.
+        With `drift`, it leads with how the rows differ from the training rows.
         """
         from somlearn.som.tables.explorer import write_page
 
-        return write_page(survey_rows(self, as_table(X)), path, title)
+        return write_page(survey_rows(self, as_table(X), test_drift=drift), path, title)
 
     @property
     def columns_(self) -> pd.DataFrame:

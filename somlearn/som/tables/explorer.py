@@ -32,14 +32,9 @@ from .writing import FORMULA, rows_table
 Json = dict[str, Any]
 
 
-def _n_values(column: Column, tally: Doubles) -> Doubles:
-    """How many rows of each group have a value."""
-    return tally.sum(axis=1) if isinstance(column, Categories) else tally[:, 0]
-
-
 def _profile(column: Column, tally: Doubles, counts: Indices, plane: Doubles | None) -> Json:
     """What the page shows of a column. The last row of `tally` is the whole table's."""
-    value, n_values = column.typical(tally), _n_values(column, tally)
+    value, n_values = column.typical(tally), column.n_values(tally)
     if plane is not None:
         value[: len(plane)] = np.where(n_values[: len(plane)], value[: len(plane)], plane)
     entry: Json = {"name": str(column.name), "gaps": (counts - n_values).astype(int).tolist()}
@@ -61,7 +56,7 @@ def _profile(column: Column, tally: Doubles, counts: Indices, plane: Doubles | N
 def _traits(clusters: GroupSummary) -> list[list[str]]:
     """What sets each cluster apart, with the gaps that its means and shares leave out."""
     pairs = zip(clusters.columns, clusters.tallies, strict=True)
-    n_values = {column.name: _n_values(column, tally) for column, tally in pairs}
+    n_values = {column.name: column.n_values(tally) for column, tally in pairs}
     noted = {}
     for k, name, _, words in clusters.contrasts().itertuples(index=False):
         gaps = 1 - n_values[name][k] / clusters.counts[k]
@@ -83,40 +78,40 @@ def _size(content: Any) -> int:
     return len(_as_json(content).encode(errors="replace"))
 
 
-def _field(cells: pd.Series) -> Json:
-    """The distinct `texts` of `cells`, of which the first `n_values` are in order of value."""
-    cells = cells.reset_index(drop=True)
-    texts = cells.astype(str).where(cells.notna(), "")
-    order = cells.dropna().sort_values().index if cells.dtype.kind in "iufmM" else cells.index[:0]
-    distinct = pd.Index(pd.concat([texts[order], texts]).unique())
-    field = {"name": str(cells.name), "n_values": texts[order].nunique()}
-    return field | {"texts": distinct.tolist(), "codes": distinct.get_indexer(texts).tolist()}
+def _field(cells: pd.Series, values: Doubles | None) -> Json:
+    """The distinct `texts` of `cells`, of which the first `n_values` are in order of `values`."""
+    codes, texts = pd.factorize(cells.astype("string[pyarrow]").fillna(""))
+    worth = np.full(len(texts), np.nan)
+    if values is not None or cells.dtype.kind in "iufmM":
+        worth[codes] = cells.rank().astype(float) if values is None else values
+    order = np.argsort(worth, kind="stable")
+    field = {"name": str(cells.name), "n_values": int(np.sum(~np.isnan(worth)))}
+    return field | {"texts": texts[order].tolist(), "codes": np.argsort(order)[codes].tolist()}
 
 
-def _fields_that_fit(rows: pd.DataFrame, room: int) -> list[Json]:
-    """The columns of `rows`, or of a sample of about `room` bytes, in the table's order."""
+def _fields_that_fit(survey: Survey, room: int) -> list[Json]:
+    """The columns of `rows.csv`, or of a sample of about `room` bytes, in the table's order."""
+    found, theirs = survey.annotations, survey.rows.iloc[:, :_MOST_COLUMNS]
+    rows = rows_table(found, theirs)
+    values = [None] * (rows.shape[1] - theirs.shape[1]) + list(map(survey.values.get, theirs))
 
     def fields(chosen: Indices) -> list[Json]:
-        return [_field(cells) for _, cells in rows.iloc[np.sort(chosen)].items()]
+        pairs = zip(rows.iloc[(chosen := np.sort(chosen))].items(), values, strict=True)
+        return [_field(cells, own if own is None else own[chosen]) for (_, cells), own in pairs]
 
-    turns = rank_in_node(rows.node.to_numpy(), np.random.default_rng(0))
-    order: Indices = np.argsort(np.where(rows.anomaly, -1 - rows.distance, turns), kind="stable")
-    trial = fields(order[:: len(order) // 5000 + 1])
-    per_row = _size(trial) / len(trial[0]["codes"])
+    turns = rank_in_node(found.node.to_numpy(), np.random.default_rng(0))
+    order: Indices = np.argsort(np.where(found.anomaly, -1 - found.distance, turns), kind="stable")
+    trial = fields(tried := order[:: len(order) // 5000 + 1])
+    per_row = _size(trial) / len(tried)
     # However many the anomalies, a quarter of the room is for ordinary rows.
-    room = int(np.clip(rows.anomaly.sum() * per_row + room / 4, room, _MOST_ROOM))
-    count = int(room / per_row)
-    if count >= len(rows) == len(trial[0]["codes"]):
-        return trial
-    while (size := _size(found := fields(order[:count]))) > room:
-        count = int(min(count, len(rows)) * 0.95 * room / size)
-    return found
+    count = int(np.clip(found.anomaly.sum() * per_row + room / 4, room, _MOST_ROOM) / per_row)
+    return trial if len(tried) == len(rows) <= count else fields(order[:count])
 
 
 # %% ../../../nbs/som/tables/explorer.ipynb #61a08b32
 def _old_and_new(column: Column, tally: Doubles, counts: Indices) -> Json:
     """A column's mean, or the levels that changed most, and its gaps, in two groups of rows."""
-    n_values = _n_values(column, tally)
+    n_values = column.n_values(tally)
     if isinstance(column, Categories):
         shares = tally / n_values[:, None].clip(min=1)
         levels = np.argsort(-np.abs(shares[1] - shares[0]), kind="stable")[:3]
@@ -179,7 +174,7 @@ def _notes(survey: Survey, n_shown: int, lacks_columns: bool) -> dict[str, str]:
         f"An anomaly is a row further than {table.threshold_:.2f} from its node, as about "
         f"{100 * survey.false_alarms:g}% of new, ordinary rows are."
     )
-    rest = "The whole table is in rows.csv, which “somlearn map” writes beside this page."
+    rest = "For the rest, see the rows.csv that “somlearn map” writes, or annotate in Python."
     notes = {"summary": summary, "sample": sample and sample + rest, "limit": limit}
     if not (drift := survey.drift):
         return notes | {"strength": _strength(table)}
@@ -231,7 +226,7 @@ def _page_data(survey: Survey) -> Json:
         "oddness": "distance",
         "formula": FORMULA,
     }
-    fields = _fields_that_fit(rows_table(found, rows.iloc[:, :_MOST_COLUMNS]), _ROOM - _size(data))
+    fields = _fields_that_fit(survey, _ROOM - _size(data))
     lacks_columns = len(columns) < len(by_node.columns) or rows.shape[1] > _MOST_COLUMNS
     notes = _notes(survey, len(fields[0]["codes"]), lacks_columns)
     return data | {"fields": fields, "notes": notes}

@@ -378,7 +378,7 @@ let places = [];
 function sortedBy(among, field, descending) {
   if (!field.ranks) {
     const order = d3.range(field.texts.length);
-    const { compare } = new Intl.Collator(undefined, { numeric: true });
+    const { compare } = field.texts.some(isNaN) ? new Intl.Collator(undefined, { numeric: true }) : { compare: (a, b) => a - b };
     if (!field.n_values) order.sort((a, b) => compare(field.texts[a], field.texts[b]));
     field.ranks = new Array(order.length);
     order.forEach((code, rank) => {
