@@ -6,8 +6,10 @@
 __all__ = [
     "ESCAPES",
     "GREEK",
+    "GUEST_COLOURS",
     "PALETTE",
     "SIGNS",
+    "TABLE_1_STYLES",
     "as_written",
     "axes",
     "band",
@@ -40,6 +42,17 @@ PALETTE = {
     "black": "#000000",
     "grey": "#777777",
 }
+TABLE_1_STYLES = {  # the colour and the marker of each method of the SOMLP paper
+    "MLP": ("grey", "x"),
+    "EWC-Low Mem": ("green", "s"),
+    "EWC-High Mem": ("purple", "D"),
+    "GEM-Low Mem": ("sky", "v"),
+    "GEM-High Mem": ("blue", "^"),
+    "SOMLP_s": ("orange", "P"),
+    "SOMLP_m": ("vermilion", "o"),
+}
+# For a user's learners: none of these is near a colour of the palette, which ours wear.
+GUEST_COLOURS = ("#E6007E", "#332288", "#8C510A", "#9933FF", "#99AA00", "#882255", "#225522")
 
 
 def axes(ax: Axes | None = None, size: tuple[float, float] = (6, 4)) -> Axes:

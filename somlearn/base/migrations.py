@@ -191,6 +191,10 @@ def upgrade_record(record: Stored) -> Stored:
         if run["learner"] == "SOC" and run["settings"].get("memory"):
             changed = {k: v for k, v in run["settings"].items() if ADAPTIVE_DEFAULTS.get(k) != v}
             run |= {"learner": "AdaptiveSOC", "settings": changed}
+    elif "class" in record:
+        tests = {"task_known": run["task_known"], "last_short_test": run["test_samples"] and []}
+        results = tests | {"class": record["class"]} | record["results"]
+        record = record | {"results": results, "seconds": results.get("seconds", record["seconds"])}
     return record | {"format": RECORD_FORMAT, "run": run}
 
 

@@ -24,6 +24,7 @@ from typing import Any, ClassVar
 
 import somlearn
 
+from ..base.drawing import TABLE_1_STYLES
 from ..base.jobs import Job, Work
 from ..base.records import Record, digest
 from ..continual.data.digits import Dataset
@@ -46,27 +47,10 @@ class Declaration:
 
 
 LEARNERS = {
-    "MLP": Declaration(
-        "continual:MLP", 1, ("mlp",), {"MLP": ("grey", "x"), "Joint": ("grey", "h")}
-    ),
-    "EWC": Declaration(
-        "continual:EWC",
-        1,
-        ("ewc",),
-        {"EWC": ("green", "s"), "EWC-Low Mem": ("green", "s"), "EWC-High Mem": ("purple", "D")},
-    ),
-    "GEM": Declaration(
-        "continual:GEM",
-        1,
-        ("gem",),
-        {"GEM": ("blue", "^"), "GEM-Low Mem": ("sky", "v"), "GEM-High Mem": ("blue", "^")},
-    ),
-    "SOMLP": Declaration(
-        "continual:SOMLP",
-        1,
-        ("somlp_s", "somlp_m"),
-        {"SOMLP_s": ("orange", "P"), "SOMLP_m": ("vermilion", "o")},
-    ),
+    "MLP": Declaration("continual:MLP", 1, ("mlp",), {"Joint": ("grey", "h")}),
+    "EWC": Declaration("continual:EWC", 1, ("ewc",), {"EWC": ("green", "s")}),
+    "GEM": Declaration("continual:GEM", 1, ("gem",), {"GEM": ("blue", "^")}),
+    "SOMLP": Declaration("continual:SOMLP", 1, ("somlp_s", "somlp_m")),
     "RandomMasks": Declaration("continual.learners.baselines:RandomMasks", 1, ("masks",)),
     "KMeansGate": Declaration("continual.learners.baselines:KMeansGate", 1),
     "SubspaceMap": Declaration("continual:SubspaceMap", 2, (), {"SubspaceMap": ("black", "*")}),
@@ -97,6 +81,7 @@ LEARNERS = {
     "Avalanche": Declaration("", 1),  # it runs only in an environment of its own
 }
 STYLES = {name: style for each in LEARNERS.values() for name, style in each.styles.items()}
+STYLES |= TABLE_1_STYLES
 
 
 def learner_of(section: str) -> str:

@@ -17,13 +17,13 @@ from distributed import LocalCluster
 from sklearn.linear_model import SGDClassifier
 from sklearn.naive_bayes import GaussianNB
 
-from somlearn import EWC, GEM, MLP, SOMLP, ExperienceReplay, SubspaceMap
+from somlearn import EWC, GEM, MLP, SOMLP, ExperienceReplay, NearestMean, SubspaceMap
 from somlearn.base import jobs as scheduler
-from somlearn.base.drawing import escaped
+from somlearn.base.drawing import PALETTE, escaped
 from somlearn.base.jobs import work_on
 from somlearn.base.records import Records, read_record
 from somlearn.continual import compare, evaluate, permuted, rotated, split
-from somlearn.continual.comparison import comparing
+from somlearn.continual.comparison import table1
 from somlearn.continual.data.digits import Dataset
 
 
@@ -294,10 +294,10 @@ def paper(digits, monkeypatch):
     data = Dataset(
         digits.train_images[:30], digits.y_train[:30], digits.test_images[:9], digits.y_test[:9]
     )
-    runs = comparing.shipped_runs()
+    runs = table1.shipped_runs()
     for _, record in runs:
         record["run"]["problem"]["data"] = data.sha256
-    monkeypatch.setattr(comparing, "shipped_runs", lambda: runs)
+    monkeypatch.setattr(table1, "shipped_runs", lambda: runs)
     return data
 
 
@@ -313,6 +313,22 @@ def test_table_1_joins_without_being_run(computed, paper):
     assert {"MLP (shipped)", "GEM-High Mem"} < set(joined.learner)
     assert len(results.result("MLP (shipped)", "x").accuracy_during_learning) == 19
     assert joined.learner.nunique() == 7 and "another machine" in results.to_latex()
+    assert joined[["overall_accuracy", "balanced_accuracy"]].isna().all(axis=None)  # not recorded
+
+
+def test_table_1_comes_with_the_published_figures_and_lends_no_colour(computed, paper):
+    mine = {f"mine {i}": Guess(i / 10) for i in range(3)} | {"ours": NearestMean()}
+    results = compare(mine, {"p": permuted(paper, random_state=0)}, seeds=1, table1=True)
+    published = results.summary().published.droplevel("stream")
+    assert published["SOMLP_m"] == pytest.approx(0.854) and published.isna().sum() == 4
+    assert r"& 85.4 $\pm$ 1.8 &" in results.to_latex() and "0.854" in repr(results)
+    for ax in results.plot(), results.plot_memory():
+        hollow = [x.get_ydata()[0] for x in ax.lines if x.get_markerfacecolor() == "white"]
+        assert sorted(hollow) == pytest.approx(sorted(100 * published.dropna()))
+        assert ax.get_legend().get_texts()[-1].get_text() == "published (Table 1)"
+    colours = [line.get_color() for line in results.plot().lines[:11]]
+    assert len(set(colours)) == 11 and set(colours) - set(PALETTE.values()) == set(colours[:3])
+    assert colours[-1] == PALETTE["vermilion"]  # SOMLP_m's, as in the report
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from somlearn.base.records import digest
-from somlearn.continual.comparison.comparing import runs_on, shipped_runs
 from somlearn.continual.comparison.results import Comparison, row_of
+from somlearn.continual.comparison.table1 import runs_on, shipped_runs
 from somlearn.lab.runs import LEARNERS
 from somlearn.lab.settings import read_settings
 from somlearn.lab.studies import somlp

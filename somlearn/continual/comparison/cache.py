@@ -9,12 +9,14 @@ __all__ = [
     "CodeHasher",
     "DataHasher",
     "Recipe",
+    "default_dtype",
     "fingerprint",
     "global_seed",
     "hash_of_package",
     "is_function",
     "is_ours",
     "stream_fingerprint",
+    "with_default_dtype",
 ]
 
 # %% ../../../nbs/continual/comparison/cache.ipynb #ec80fdbd
@@ -276,8 +278,33 @@ def global_seed(*numbers: int) -> Iterator[None]:
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002
         if torch := sys.modules.get("torch"):
+            gpus = torch.get_device_module()
+            has_gpus = gpus is not torch.cpu and gpus.is_available()
+            for device in range(gpus.device_count() if has_gpus else 0):
+                undo.callback(gpus.set_rng_state, gpus.get_rng_state(device), device)
             undo.callback(torch.set_rng_state, torch.get_rng_state())
-            torch.default_generator.manual_seed(seed)
+            torch.manual_seed(seed)
+        yield
+
+
+def default_dtype() -> str:
+    """The name of torch's default dtype. Asking does not load torch."""
+    torch = sys.modules.get("torch")
+    return str(torch.get_default_dtype()).removeprefix("torch.") if torch else "float32"
+
+
+@contextmanager
+def with_default_dtype(name: str) -> Iterator[None]:
+    """Give torch the default dtype `name`, and afterwards the one that it had."""
+
+    def change_to(name: str) -> None:
+        if name != default_dtype():
+            torch = import_module("torch")
+            torch.set_default_dtype(getattr(torch, name))
+
+    with ExitStack() as undo:
+        undo.callback(change_to, default_dtype())
+        change_to(name)
         yield
 
 
@@ -347,7 +374,8 @@ def _settings_to_rebuild(learner: Any) -> dict[str, Any]:
 def _maker(learner: Any) -> Callable[[int], Any]:
     """A function of the seed that makes a new learner like `learner`."""
     try:
-        with global_seed(0):  # A constructor may draw from the global generators.
+        # A constructor may draw from the global generators, or change the default dtype.
+        with global_seed(0), with_default_dtype(default_dtype()):
             settings = _settings_to_rebuild(learner)
     except Exception as error:
         name = type(learner).__name__
@@ -410,7 +438,8 @@ class Recipe:
     """Call it with a seed, in any process, for a new learner like `given`, or from that function.
 
     `fingerprint` is a hash of its settings and code. `is_self_contained` says that all this code
-    is somlearn's, which reads no file and no environment variable while it learns.
+    is somlearn's, which reads no file and no environment variable while it learns. `dtype` is
+    torch's default where the recipe was made.
     """
 
     def __init__(self, given: Any) -> None:
@@ -426,7 +455,7 @@ class Recipe:
                 f"It cannot be sent to a worker: {error}. Give a function of the seed that makes "
                 "it, and open files and connections in there."
             ) from error
-        self.is_self_contained = is_ours(given) and not hasher.modules
+        self.is_self_contained, self.dtype = is_ours(given) and not hasher.modules, default_dtype()
         self._uses_torch, self._token = "torch" in hasher.packages, uuid.uuid4().hex
         self._make = _MADE_HERE[self._token] = partial(make)
 

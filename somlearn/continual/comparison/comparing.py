@@ -5,28 +5,24 @@
 # %% auto #0
 __all__ = [
     "MAX_SEEDS",
-    "PAPERS_STREAMS",
-    "TABLE_1",
+    "MOST_WARNINGS",
     "ComparedRun",
     "Replay",
     "Streams",
     "compare",
-    "runs_on",
     "settings_of",
-    "shipped_runs",
 ]
 
 # %% ../../../nbs/continual/comparison/comparing.ipynb #a1a8e08a
-import configparser
-import json
 import math
 import os
 import tempfile
+import threading
 import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
@@ -39,27 +35,36 @@ import numpy as np
 import somlearn
 from somlearn.continual.comparison.cache import (
     Recipe,
+    default_dtype,
     fingerprint,
     global_seed,
     hash_of_package,
     is_function,
     is_ours,
     stream_fingerprint,
+    with_default_dtype,
+)
+from somlearn.continual.data.evaluation import (
+    Conditions,
+    Evaluation,
+    check_learner,
+    check_untrained,
 )
 
 from ...base.checks import check_number
-from ...base.files import shipped
 from ...base.jobs import Job, Work, compute
 from ...base.migrations import log
-from ...base.records import Record, Records, digest, read_record
+from ...base.records import Records, digest
 from ...base.saving import Model
-from ..data.digits import ImageTask, permuted, rotated
-from ..data.evaluation import Conditions, Evaluation, check_learner
-from ..data.tasks import Stream, as_stream
+from ..data.tasks import Stream, as_stream, from_torch
 from .results import Comparison, row_of
-
+from .table1 import table1_rows
 
 # %% ../../../nbs/continual/comparison/comparing.ipynb #cfcd03d8
+MOST_WARNINGS = 20
+_TURNS = threading.RLock()
+
+
 def _plain(value: Any) -> Any:
     """`value` as JSON data: itself if it is simple, or else a name for it."""
     value = value.item() if isinstance(value, np.generic) else value
@@ -87,20 +92,45 @@ class ComparedRun(Evaluation):
     def __init__(
         self, recipe: Recipe, stream: Stream, seed: int, conditions: Conditions, pretrain: float
     ) -> None:
-        learner = recipe(seed)
-        check_learner(learner, task_known=conditions.task_known)
+        self.seed, self.dtype, self.seconds = seed, recipe.dtype, 0.0
+        self.warnings: list[str] = []
+        with self._apart():
+            learner = recipe(seed)
+            check_learner(learner, task_known=conditions.task_known)
+            check_untrained(learner, stream, conditions)
         pretrains = pretrain and callable(getattr(learner, "pretrain", None))
         unlabelled = partial(stream.unlabelled, pretrain) if pretrains else None
         super().__init__(learner, stream, conditions, unlabelled)
-        self.seed, self.seconds, self.settings = seed, 0.0, settings_of(learner)
+        self.settings = settings_of(learner)
         self.can_be_saved = is_ours(learner) and isinstance(learner, Model)
         self.opening: str | None = None
+
+    @contextmanager
+    def _apart(self) -> Iterator[None]:
+        """Give the learner its seed and its default dtype for a while, and note its warnings."""
+        with (
+            _TURNS,
+            global_seed(self.seed, 1),
+            with_default_dtype(self.dtype),
+            warnings.catch_warnings(record=True) as caught,
+        ):
+            try:
+                yield
+            except Exception as error:
+                for text in self._with(caught):
+                    error.add_note(f"Before that came a {text}")
+                raise
+            self.warnings, self.dtype = self._with(caught), default_dtype()
+
+    def _with(self, caught: list[warnings.WarningMessage]) -> list[str]:
+        texts = [f"{each.category.__name__}: {each.message}" for each in caught]
+        return list(dict.fromkeys(self.warnings + texts))[:MOST_WARNINGS]
 
     def advance(self) -> None:
         """Learn one chunk, or the whole stream if the learner cannot be saved."""
         started = time.thread_time()
         try:
-            with global_seed(self.seed, 1):
+            with self._apart():
                 super().advance()
                 while not self.can_be_saved and self.done < 1:
                     super().advance()
@@ -111,28 +141,32 @@ class ComparedRun(Evaluation):
     def play_opening(self) -> str:
         """Learn the first chunk. Return a hash of all that the learner then holds, and answers."""
         task, answers = int(self.stream.sample_tasks[0]), None
-        with global_seed(self.seed, 1):
+        with self._apart():
             super().advance()
             with suppress(Exception):  # Some learners cannot answer before a task has ended.
-                answers = np.asarray(self.predict(self.stream[task].test(200)[0], task))
+                answers = np.asarray(from_torch(self.predict(self.stream[task].test(200)[0], task)))
         with suppress(Exception):
             return fingerprint([self.learner, answers])
         return uuid.uuid4().hex  # What cannot be hashed is never taken for the same.
 
     def state(self) -> dict[str, Any]:
         """What `restore` needs."""
-        return super().state() | {"seconds": self.seconds, "opening": self.opening}
+        own = {"seconds": self.seconds, "opening": self.opening, "warnings": self.warnings}
+        return super().state() | own
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from `state`."""
         super().restore(state)
         self.seconds, self.opening = state["seconds"], state["opening"]
+        self.warnings = state["warnings"]
 
     def circumstances(self) -> dict[str, Any]:
         """What the record says beside the results."""
         return {
             "all_settings": self.settings,
             "versions": {"somlearn": somlearn.__version__},
+            "is_ours": is_ours(self.learner),
+            "warnings": self.warnings,
             "opening": self.opening,
             "seconds": round(self.seconds, 4),
         }
@@ -179,66 +213,6 @@ def _find_stale(
     if stale := stored.keys() - same:
         log.warning("Stored runs that now begin differently are computed again: %d.", len(stale))
     return stale
-
-
-# %% ../../../nbs/continual/comparison/comparing.ipynb #50d6a6e0
-PAPERS_STREAMS = {"permuted": permuted, "rotated": rotated}
-# Each row's section of settings.ini, and its slots of memory.
-TABLE_1 = {
-    "MLP": ("mlp", 0),
-    "EWC-Low Mem": ("ewc", 8),
-    "EWC-High Mem": ("ewc", 5120),
-    "GEM-Low Mem": ("gem", 320),
-    "GEM-High Mem": ("gem", 5120),
-    "SOMLP_s": ("somlp_s", 0),
-    "SOMLP_m": ("somlp_m", 0),
-}
-
-
-def shipped_runs() -> list[tuple[str, Record]]:
-    """The method and the record of each run of Table 1."""
-    ini = configparser.ConfigParser(inline_comment_prefixes="#")
-    ini.read(shipped("settings.ini"), encoding="utf-8")
-    sizes = "n_tasks", "samples_per_task", "test_samples"
-    problem = {name: ini.getint("profile.paper", name) for name in sizes} | {"split": "test"}
-    folder, runs = shipped("figures/records"), []
-    for (method, (section, memory)), stream in product(TABLE_1.items(), PAPERS_STREAMS):
-        given = ini[f"{section}.{stream}"]
-        settings = {name: json.loads(given[name]) for name in given} | {"memory": memory or None}
-        paths = sorted(folder.glob(f"{section.partition('_')[0]}-{stream}-*.json"))
-        runs += [
-            (method, record)
-            for record in map(read_record, paths)
-            if record
-            and _has(record["run"]["problem"], problem | {"order": None})
-            and _has(record["run"]["settings"], settings)
-        ]
-    if {method for method, _ in runs} != TABLE_1.keys():
-        raise OSError(f"Records of Table 1 are missing from {folder}. Reinstall somlearn.")
-    return runs
-
-
-def _has(entries: dict[str, Any], wanted: dict[str, Any]) -> bool:
-    return all(entries.get(name) == value for name, value in wanted.items())
-
-
-def runs_on(
-    stream: Stream, seed: int, runs: list[tuple[str, Record]]
-) -> Iterator[tuple[str, Record]]:
-    """Those of `runs` that saw `stream` with `seed`."""
-    if not isinstance(task := stream[0], ImageTask):
-        return
-    data = replace(task.data)  # The images may have been changed since their hash was cached.
-    ours = stream_fingerprint(stream)
-    kinds = [
-        kind
-        for kind, make in PAPERS_STREAMS.items()
-        if stream_fingerprint(make(data, random_state=seed)) == ours
-    ]
-    for method, record in runs:
-        run, problem = record["run"], record["run"]["problem"]
-        if run["seed"] == seed and problem["stream"] in kinds and problem["data"] == data.sha256:
-            yield method, record
 
 
 # %% ../../../nbs/continual/comparison/comparing.ipynb #be8e8178
@@ -290,25 +264,6 @@ def _streams(given: Mapping[Any, Any], seeds: list[int]) -> Streams:
     return streams
 
 
-def _table1_rows(streams: Streams, taken: Iterable[Any], task_known: bool) -> list[dict[str, Any]]:
-    if task_known:
-        raise ValueError("Table 1 was not tested with the task known, so it cannot join")
-    runs = shipped_runs()
-    rows = [
-        row_of(record)
-        | {"learner": f"{method} (shipped)" if method in taken else method}
-        | {"stream": name, "seed": seed, "shipped": True}
-        for (name, seed), stream in streams.items()
-        for method, record in runs_on(stream, seed, runs)
-    ]
-    if not rows:
-        raise ValueError(
-            "Table 1 joins only the paper's streams: permuted(mnist(), random_state=seed) or "
-            "rotated(mnist(), random_state=seed), with a seed from 0 to 4"
-        )
-    return rows
-
-
 # %% ../../../nbs/continual/comparison/comparing.ipynb #401d8ad8
 def _jobs(
     recipes: dict[Any, Recipe],
@@ -327,7 +282,8 @@ def _jobs(
     common |= {name: version(name) for name in ("numpy", "scipy", "numba", "torch")}
     jobs, replays = {}, {}
     for (learner, recipe), ((name, seed), stream) in product(recipes.items(), streams.items()):
-        run = {"learner": recipe.fingerprint, "stream": contents[stream], "seed": seed} | common
+        run = {"learner": recipe.fingerprint, "stream": contents[stream], "seed": seed}
+        run |= common | {"dtype": recipe.dtype}
         start = partial(ComparedRun, recipe, stream, seed, conditions, pretrain)
         job = Job(f"seed{seed}-{digest(run)[:20]}", run, float(stream.ends[-1]), start)
         if kept and not recipe.is_self_contained:
@@ -337,14 +293,14 @@ def _jobs(
     return jobs, replays
 
 
-def _warn_of(failed: list[dict[str, Any]]) -> None:
-    first = {(row["learner"], row["stream"]): row for row in reversed(failed)}
-    lines = [
-        f"{row['learner']} on {row['stream']}, seed {row['seed']}: {row['error']}"
-        for row in reversed(first.values())
-    ]
-    head = f"{len(failed)} of the runs failed. The result's `errors` has the tracebacks."
-    warnings.warn("\n".join([head, *lines]), RuntimeWarning, stacklevel=3)
+def _warn_of(texts: dict[Any, list[str]], what: str) -> None:
+    """Give one warning, with the first of the `texts` of each learner on each stream."""
+    lines: dict[Any, str] = {}
+    for (learner, stream, seed), (text, *_) in texts.items():
+        lines.setdefault((learner, stream), f"{learner} on {stream}, seed {seed}: {text}")
+    if texts:
+        head = f"{len(texts)} of the runs {what}"
+        warnings.warn("\n".join([head, *lines.values()]), RuntimeWarning, stacklevel=3)
 
 
 def compare(
@@ -366,7 +322,7 @@ def compare(
     """Evaluate each of `learners` on each of `streams`, with each seed, in worker processes.
 
     A run that raises an error or crashes is reported in a warning and in the result. It stops no
-    other run, and is tried again by the next call.
+    other run, and is tried again by the next call. A run's own warnings are kept and repeated.
 
     Parameters
     ----------
@@ -375,7 +331,7 @@ def compare(
         must be a scikit-learn estimator, or keep its constructor's arguments as attributes of the
         same names and be as that constructor left it. For any other, such as one that starts from
         trained weights, give a function of the seed that makes it. The global generators of
-        Python, NumPy and torch are seeded too.
+        Python, NumPy and torch, on every device, are seeded too, and torch has your default dtype.
     streams : a dict from names to functions of the seed that make a stream, or to streams. All
         of them are held in memory at once.
     seeds : how many, counted from 0, or a list of them.
@@ -386,12 +342,12 @@ def compare(
         first reads it later in the stream: then use a new folder.
     n_jobs : the runs at a time, each on one thread; None or -1 for one a core.
     scheduler : the address of a Dask scheduler, whose workers then do the runs. They need the same
-        libraries as here, but not your own code. Give each one thread, or runs share generators.
+        libraries as here, but not your own code. Each does one run at a time: give it one thread.
     progress : whether to show a progress bar.
     table1 : add somlearn's shipped runs of the SOMLP paper's Table 1, for each seed whose stream is
         `permuted(mnist(), random_state=seed)` or `rotated(...)`. They had `test_samples=1000`.
         Most did not repeat their last test on those rows, so their curves and their forgetting
-        end one task early.
+        end one task early. The column `published` has the paper's own figures.
     pretrain : the share of every task that a learner with a `pretrain` method, such as `SOMLP`,
         first sees without labels; None for none. The results mark such a learner.
     test_samples, chunk_size, forward_transfer, task_known : as in `evaluate`.
@@ -399,7 +355,8 @@ def compare(
     The result has `runs`, a DataFrame with a row for each learner, stream and seed; `summary()`;
     `to_latex(path=None, columns=...)`; `plot()`, `plot_memory()` and `plot_sweep(setting)`, which
     take `ax=` and `stream=`; `result(learner, stream, seed)`, one run as `evaluate` gives it; and
-    `errors`, the tracebacks. `stored` is a learner's `n_stored_`, or else a count of what it holds.
+    `errors` and `warnings`, by run. The tables have the measures of `evaluate`, and `stored`: a
+    learner's `n_stored_`, or else a count of what it holds. What a stored run lacks is NaN.
     """
     _check_names("learner", learners, may_be_empty=table1)
     _check_names("stream", streams)
@@ -410,7 +367,9 @@ def compare(
         check_number("pretrain", pretrain, 0, 1)
     conditions = Conditions(test_samples, chunk_size, bool(forward_transfer), bool(task_known))
     recipes, made = _recipes(learners, task_known), _streams(streams, _seeds(seeds))
-    shipped_rows = _table1_rows(made, learners, task_known) if table1 else []
+    if table1 and task_known:
+        raise ValueError("Table 1 was not tested with the task known, so it cannot join")
+    shipped_rows = table1_rows(made, learners) if table1 else []
     jobs, replays = _jobs(recipes, made, conditions, float(pretrain or 0), folder is not None)
     workers: dict[str, Any] = {"n_jobs": n_jobs, "scheduler": scheduler, "progress": progress}
     rows = []
@@ -429,6 +388,8 @@ def compare(
                 else:
                     found = row_of(records.read(job) or {})
                 rows.append({"learner": learner, "stream": stream, "seed": seed} | found)
-    if failed := [row for row in rows if "error" in row]:
-        _warn_of(failed)
-    return Comparison(rows + shipped_rows, bool(task_known))
+    results = Comparison(rows + shipped_rows, bool(task_known))
+    failed = {key: [errors[job.name][0]] for key, job in jobs.items() if job.name in errors}
+    _warn_of(failed, "failed. The result's `errors` has the tracebacks.")
+    _warn_of(results.warnings, "gave warnings. The result's `warnings` has them.")
+    return results

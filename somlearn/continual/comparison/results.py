@@ -9,6 +9,7 @@ __all__ = [
     "NOTES",
     "Comparison",
     "Styles",
+    "accuracies_of",
     "draw_learning",
     "draw_memory",
     "draw_sweep",
@@ -19,7 +20,7 @@ __all__ = [
 
 # %% ../../../nbs/continual/comparison/results.ipynb #1619ce35
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import cycle
 from typing import Any
@@ -27,9 +28,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from somlearn.continual.data.result import (
+    OVER_ROWS,
     Result,
     draw_curve,
     mark_task_known,
@@ -38,7 +41,7 @@ from somlearn.continual.data.result import (
 )
 
 from ...base.checks import check_choice
-from ...base.drawing import PALETTE, as_written, tabular
+from ...base.drawing import GUEST_COLOURS, PALETTE, as_written, tabular
 from ...base.files import write_atomically
 from ...base.records import Record
 from .cache import SEED_NAMES
@@ -46,13 +49,16 @@ from .cache import SEED_NAMES
 # %% ../../../nbs/continual/comparison/results.ipynb #bf52ebe7
 MEASURES = {
     "average_accuracy": "average accuracy (%)",
+    "overall_accuracy": "overall accuracy (%)",
+    "balanced_accuracy": "balanced accuracy (%)",
+    "average_incremental_accuracy": "avg. incremental (%)",
     "forgetting": "forgetting (%)",
     "backward_transfer": "backward transfer (%)",
     "forward_transfer": "forward transfer (%)",
 }
 COLUMNS = [
-    *("learner", "stream", "seed", *MEASURES, "seconds", "stored"),
-    *("pretrained", "needs_task", "task_known", "shipped", "error"),
+    *("learner", "stream", "seed", *MEASURES, "published", "seconds", "stored"),
+    *("pretrained", "needs_task", "task_known", "shipped", "warnings", "error"),
 ]
 NOTES = {
     "pretrained": ("†", "Saw unlabelled samples beforehand."),
@@ -75,7 +81,15 @@ def row_of(record: Record) -> dict[str, Any]:
         "result": result,
         "kind": found["class"],
         "settings": record["all_settings"],
+        "is_ours": record.get("is_ours", False),
+        "warnings": record.get("warnings"),
     }
+
+
+def accuracies_of(runs: pd.DataFrame) -> list[str]:
+    """The measures of accuracy that suit `runs`. The first is the one to draw."""
+    kinds = {bool(each.new_classes) for each in runs.result.dropna()}
+    return ["average_accuracy"] * (kinds != {True}) + list(OVER_ROWS) * (True in kinds)
 
 
 def _cell(row: pd.Series, column: str) -> str:
@@ -94,11 +108,20 @@ def _cell(row: pd.Series, column: str) -> str:
 Styles = dict[Any, dict[str, Any]]
 
 
-def styles_of(learners: Iterable[Any]) -> Styles:
-    """A colour and a marker for each learner."""
-    colours = [colour for name, colour in PALETTE.items() if name != "yellow"]
-    looks = zip(dict.fromkeys(learners), cycle(colours), cycle("os^DvPX*<>h"))
-    return {name: {"color": colour, "marker": marker} for name, colour, marker in looks}
+def styles_of(runs: pd.DataFrame) -> Styles:
+    """A colour and a marker for each learner of `runs`. Ours and the user's share no colour."""
+    learners = runs.groupby("learner", sort=False)
+    fixed = learners["style"].first().dropna()
+    worn = {colour for colour, _ in fixed}
+    unworn_first = sorted((name for name in PALETTE if name != "yellow"), key=worn.__contains__)
+    ours = cycle(PALETTE[name] for name in unworn_first)
+    guests, markers, styles = cycle(GUEST_COLOURS), cycle("os^DvPX*<>h"), {}
+    for name, is_ours in learners.is_ours.any().items():
+        if name in fixed:
+            styles[name] = {"color": PALETTE[fixed[name][0]], "marker": fixed[name][1]}
+        else:
+            styles[name] = {"color": next(ours if is_ours else guests), "marker": next(markers)}
+    return styles
 
 
 def _finish(ax: Axes, keys: list[tuple[Any, str]], xlabel: str, measure: str) -> None:
@@ -109,26 +132,37 @@ def _finish(ax: Axes, keys: list[tuple[Any, str]], xlabel: str, measure: str) ->
     as_written(ax.xaxis.label, ax.legend(handles, labels, fontsize="small", **place))
 
 
+def _draw_published(ax: Axes, runs: pd.DataFrame, styles: Styles, x: Any) -> list[tuple[Any, str]]:
+    """Draw each published accuracy at its learner's mean `x`, and return their key."""
+    points = runs.assign(x=x).groupby("learner")[["x", "published"]].mean().dropna()
+    hollow: dict[str, Any] = {"linestyle": "", "markerfacecolor": "white"}
+    for name, point in points.iterrows():
+        ax.plot(point.x, 100 * point.published, **styles[name], **hollow)
+    key = Line2D([], [], color="black", marker="o", **hollow)
+    return [(key, "published (Table 1)")] if len(points) else []
+
+
 def draw_learning(ax: Axes, runs: pd.DataFrame, styles: Styles) -> None:
-    """Draw the average accuracy on the tasks so far, after each task."""
+    """Draw the accuracy on the tasks so far, after each task."""
     keys = [
         (draw_curve(ax, list(own.result), **styles[name]), seeds_label(name, len(own)))
         for name, own in runs.groupby("learner", sort=False)
     ]
-    _finish(ax, keys, ax.get_xlabel(), "average_accuracy")
+    keys += _draw_published(ax, runs, styles, [1.06 * len(each.accuracy) for each in runs.result])
+    _finish(ax, keys, ax.get_xlabel(), accuracies_of(runs)[0])
 
 
 def draw_memory(ax: Axes, runs: pd.DataFrame, styles: Styles) -> None:
     """Draw the final accuracy against the numbers that each learner stores."""
-    keys = []
+    keys, measure = [], accuracies_of(runs)[0]
     for name, own in runs.groupby("learner", sort=False):
-        accuracy = 100 * own.average_accuracy
+        accuracy = 100 * own[measure]
         point = ax.errorbar(own.stored.mean(), accuracy.mean(), accuracy.std(), **styles[name])
         keys.append((point, seeds_label(name, own.seed.nunique())))
     if 0 < 10 * runs.stored.min() < runs.stored.max():
         ax.set_xscale("log")
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    _finish(ax, keys, "numbers stored", "average_accuracy")
+    _finish(ax, keys + _draw_published(ax, runs, styles, runs.stored), "numbers stored", measure)
 
 
 # %% ../../../nbs/continual/comparison/results.ipynb #845e044b
@@ -158,8 +192,11 @@ def swept_setting(runs: pd.DataFrame, setting: str | None) -> str:
     return setting or varied[0]
 
 
-def draw_sweep(ax: Axes, runs: pd.DataFrame, styles: Styles, setting: str, measure: str) -> None:
-    """Draw `measure` against `setting`."""
+def draw_sweep(
+    ax: Axes, runs: pd.DataFrame, styles: Styles, setting: str, measure: str | None
+) -> None:
+    """Draw `measure`, or else the accuracy, against `setting`."""
+    measure = measure or accuracies_of(runs)[0]
     table = _settings(runs).reindex(columns=[setting])
     is_swept = table[setting].groupby(runs.kind).transform("nunique") > 1
     swept = runs.loc[is_swept.index[is_swept]]
@@ -193,17 +230,19 @@ class Comparison:
     """The runs of `compare`.
 
     `runs` has a row for each learner, stream and seed. Accuracies and their differences are from
-    0 to 1. `errors` maps the learner, stream and seed of each failed run to its traceback.
+    0 to 1. `errors` maps the learner, stream and seed of each failed run to its traceback,
+    and `warnings` those of each run that warned to a list of what it said.
     """
 
     def __init__(self, rows: list[dict[str, Any]], task_known: bool = False) -> None:
-        unless_given = dict.fromkeys(NOTES, False) | {"task_known": task_known}
-        columns = [*COLUMNS, "result", "kind", "settings"]
+        unless_given = dict.fromkeys([*NOTES, "is_ours"], False) | {"task_known": task_known}
+        columns = [*COLUMNS, "published_std", "result", "kind", "settings", "is_ours", "style"]
         self._table = pd.DataFrame([unless_given | row for row in rows], columns=columns)
         self._rows = {(row["learner"], row["stream"], row["seed"]): row for row in rows}
         self._task_known = task_known
         self.runs: pd.DataFrame = self._table[COLUMNS].copy()
         self.errors = {key: row["traceback"] for key, row in self._rows.items() if "error" in row}
+        self.warnings = {key: x for key, row in self._rows.items() if (x := row.get("warnings"))}
 
     def result(self, learner: Any, stream: Any, seed: int = 0) -> Result:
         """One run, as `evaluate` returns it, with its accuracy matrix."""
@@ -216,30 +255,40 @@ class Comparison:
     def summary(self) -> pd.DataFrame:
         """A row for each learner and stream: means over the seeds, and standard deviations.
 
-        `seeds` counts the runs that finished, and `failed` the others. `seconds` is the processor
-        time of a run, tests included, and `stored` the numbers that the learner holds at its end.
+        `seeds` counts the runs that finished, and `failed` the others; `warned` counts those
+        that gave a warning. `seconds` is the processor time of a run, tests included, and `stored`
+        the numbers that the learner holds at its end. `published` is the paper's average accuracy.
         """
         groups = self._table.groupby(["learner", "stream"], sort=False)
         columns = {"seeds": groups.average_accuracy.count()}
         for name in MEASURES:
             if name != "forward_transfer" or self._table[name].notna().any():
                 columns |= {name: groups[name].mean(), f"{name}_std": groups[name].std()}
+        if self._table.published.notna().any():
+            columns |= {name: groups[name].first() for name in ("published", "published_std")}
         columns |= {name: groups[name].mean() for name in ("seconds", "stored")}
         columns |= {name: groups[name].any() for name in [*NOTES, "task_known"]}
+        columns["warned"] = groups.warnings.agg(lambda each: each.dropna().map(bool).sum()).astype(
+            int
+        )
         return pd.DataFrame(columns | {"failed": groups.error.count()})
 
     def to_latex(
         self,
         path: str | os.PathLike[str] | None = None,
         *,
-        columns: Sequence[str] = ("average_accuracy", "forgetting", "stored", "seconds"),
+        columns: Sequence[str] | None = None,
     ) -> str:
         """The summary as a `tabular` that needs no package. It is also written to `path`, if given.
 
-        `columns` may also name "backward_transfer" and "forward_transfer".
+        `columns` may name any measure of the summary, "published", "stored" and "seconds". By
+        default the accuracy is the average over tasks. If each task brings new classes, it is the
+        overall, the balanced and the average incremental accuracy.
         """
-        titles = MEASURES | {"average_accuracy": "accuracy (%)", "stored": "stored"}
-        titles, summary, rows = titles | {"seconds": "seconds"}, self.summary(), []
+        titles = MEASURES | {"average_accuracy": "accuracy (%)", "published": "published (%)"}
+        titles |= {"stored": "stored", "seconds": "seconds"}
+        summary, rows = self.summary(), []
+        columns = [*self._usual_measures(), "stored", "seconds"] if columns is None else columns
         columns = [columns] if isinstance(columns, str) else columns
         for column in columns:
             check_choice("column", column, [name for name in titles if name in summary])
@@ -250,6 +299,7 @@ class Comparison:
                 names = ["" if i else str(stream), f"{learner} {marks}".rstrip(), seeds]
                 rows.append([*names, *(_cell(row, column) for column in columns)])
         notes = ["Mean ± standard deviation over the seeds."]
+        notes += ["Published: Table 1 of Bashivan et al. (2019)."] * ("published" in columns)
         notes += ["Task known: each test is among its task's classes."] * self._task_known
         notes += [" ".join(note) for name, note in NOTES.items() if summary[name].any()]
         header = ["stream", "learner", "seeds", *(titles[column] for column in columns)]
@@ -275,14 +325,20 @@ class Comparison:
         ax: Axes | None = None,
         *,
         stream: Any = None,
-        measure: str = "average_accuracy",
+        measure: str | None = None,
     ) -> Axes:
-        """Draw `measure` against `setting`, by default the one setting that varies."""
+        """Draw `measure` against `setting`: by default, accuracy against the one that varies."""
         finished = self._finished()
-        check_choice("measure", measure, [x for x in MEASURES if finished[x].notna().any()])
+        if measure is not None:
+            check_choice("measure", measure, [x for x in MEASURES if finished[x].notna().any()])
         setting = swept_setting(finished, setting)
         draw = partial(draw_sweep, setting=setting, measure=measure)
         return self._panels(draw, "Sweep", ax, stream)
+
+    def _usual_measures(self) -> list[str]:
+        published = ["published"] if self._table.published.notna().any() else []
+        first, *others = accuracies_of(self._table)
+        return [first, *published, *others, "forgetting"]
 
     def _finished(self) -> pd.DataFrame:
         if (finished := self._table[self._table.error.isna()]).empty:
@@ -305,13 +361,13 @@ class Comparison:
         else:
             panels = [ax]
         for panel, (name, runs) in zip(panels, groups.items(), strict=True):
-            draw(panel, runs, styles_of(self._table.learner))
+            draw(panel, runs, styles_of(self._table))
             as_written(panel.set_title(mark_task_known(f"{title}: {name}", self._task_known)))
         first: Axes = panels[0]
         return first
 
     def __repr__(self) -> str:
-        summary = self.summary()
-        shown = ["seeds", "average_accuracy", "average_accuracy_std", "forgetting"]
-        shown += [name for name in ("task_known", "failed") if summary[name].any()]
+        summary, (first, *others) = self.summary(), self._usual_measures()
+        shown = ["seeds", first, f"{first}_std", *others]
+        shown += [name for name in ("task_known", "warned", "failed") if summary[name].any()]
         return str(summary[shown].round(3).to_string())

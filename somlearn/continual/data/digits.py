@@ -30,6 +30,7 @@ import math
 import os
 import re
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
@@ -39,12 +40,14 @@ from typing import Any
 import numpy as np
 import pooch
 from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.utils import _safe_indexing, check_consistent_length
 
-from ...base.checks import check_number, generator
+from ...base.checks import all_classes, check_labels, check_number, generator
 from ...base.files import write_atomically
 from ...base.types import Indices, Singles
 from ..streams import permutations, rearranged, rotations
-from .tasks import MAX_TASKS, Samples, Stream, Task
+from .tasks import MAX_TASKS, Samples, Stream, Task, parts_of
 
 
 # %% ../../../nbs/continual/data/digits.ipynb #337e7fcc
@@ -304,27 +307,78 @@ def rotated(
     return _stream(data, sources, samples_per_task, random)
 
 
+# %% ../../../nbs/continual/data/digits.ipynb #ea09f7db
+def _class_groups(
+    order: NDArray[Any], first_task: int | None, classes_per_task: int
+) -> list[NDArray[Any]]:
+    check_number("classes_per_task", classes_per_task, 1, len(order), integer=True)
+    first = classes_per_task if first_task is None else first_task
+    check_number("first_task", first, 1, len(order), integer=True)
+    groups = np.split(order, range(first, len(order), classes_per_task))
+    check_number("The number of tasks", len(groups), 1, MAX_TASKS)
+    return groups
+
+
+def _image_task(data: Dataset, group: NDArray[Any], order: Indices) -> ImageTask:
+    train, test = np.isin(data.y_train, group), np.isin(data.y_test, group)
+    own = Dataset(
+        data.train_images[train], data.y_train[train], data.test_images[test], data.y_test[test]
+    )
+    return ImageTask(own, np.arange(data.train_images[0].size), order)
+
+
+def _rows_of(X: Any, y: NDArray[Any], group: NDArray[Any], order: Indices) -> Samples:
+    check_consistent_length(X, y)
+    rows = np.flatnonzero(np.isin(y, group))[order]
+    return _safe_indexing(X.tocsr() if issparse(X) else X, rows), y[rows]
+
+
 # %% ../../../nbs/continual/data/digits.ipynb #0f0abd91
 def split(
-    data: Dataset,
+    data: Any,
     *,
     classes_per_task: int = 2,
+    first_task: int | None = None,
+    shuffle_classes: bool = False,
+    class_order: Iterable[Any] | None = None,
     samples_per_task: int | None = None,
     random_state: Any = None,
 ) -> Stream:
-    """A task for each `classes_per_task` classes, in ascending order.
+    """A class-incremental stream: each task brings classes of its own.
 
-    Each has at most `samples_per_task` of its training images, in a random order.
+    Parameters
+    ----------
+    data : what `mnist` returns, or `(X, y, X_test, y_test)`, or any other form in which
+        `Stream.from_tasks` takes one task. Without test rows, a fifth of each task is held out.
+    classes_per_task : the classes of each task. The last task has those that are left.
+    first_task : the classes of the first task, if it is to have another number.
+    shuffle_classes : take the classes in a random order, and not in ascending order.
+    class_order : every label once, to repeat the order of another paper. Labels keep their values.
+    samples_per_task : the most training rows of a task. They always come in a random order.
     """
-    classes, random, tasks = np.unique(data.y_train), generator(random_state), []
-    check_number("classes_per_task", classes_per_task, 1, len(classes), integer=True)
     if samples_per_task is not None:
         check_number("samples_per_task", samples_per_task, 1, integer=True)
-    for group in np.split(classes, range(classes_per_task, len(classes), classes_per_task)):
-        train, test = np.isin(data.y_train, group), np.isin(data.y_test, group)
-        own = Dataset(
-            data.train_images[train], data.y_train[train], data.test_images[test], data.y_test[test]
-        )
-        order = random.permutation(train.sum())[:samples_per_task]
-        tasks.append(ImageTask(own, np.arange(data.train_images[0].size), order))
-    return Stream(tasks, classes)
+    is_images, random = isinstance(data, Dataset), generator(random_state)
+    parts = [(None, data.y_train), (None, data.y_test)] if is_images else parts_of(data)
+    labels = [check_labels(y) for _, y in parts]
+    classes = np.unique(labels[0])
+    if len(untaught := np.setdiff1d(all_classes(*labels), classes)):
+        raise ValueError(f"These classes have test rows and no others: {untaught[:10].tolist()}")
+    order = random.permutation(classes) if shuffle_classes else classes
+    if class_order is not None:
+        order = check_labels(list(class_order), "class_order")
+        if shuffle_classes or sorted(order.tolist()) != classes.tolist():
+            raise ValueError("class_order must name every class once, without shuffle_classes")
+    tasks: list[Any] = []
+    for group in _class_groups(order, first_task, classes_per_task):
+        n_train, *n_test = (np.isin(y, group).sum() for y in labels)
+        if n_test == [0]:
+            raise ValueError(f"The task of the classes {group.tolist()} would have no test row")
+        orders = [random.permutation(n_train)[:samples_per_task]]
+        if is_images:
+            tasks.append(_image_task(data, group, orders[0]))
+        else:  # A short test takes the first rows, which should not all be of one class.
+            both = zip(parts, labels, orders + [random.permutation(n) for n in n_test], strict=True)
+            pairs = [_rows_of(X, y, group, rows) for (X, _), y, rows in both]
+            tasks.append(pairs if n_test else pairs[0])
+    return Stream(tasks, classes) if is_images else Stream.from_tasks(tasks, random_state=random)

@@ -9,27 +9,34 @@ __all__ = [
     "USUAL_CHUNK",
     "Conditions",
     "Evaluation",
+    "by_class",
     "check_learner",
+    "check_untrained",
     "classes_of",
     "count_numbers",
     "evaluate",
+    "needs_task",
     "predict_among",
     "takes_task",
 ]
 
 # %% ../../../nbs/continual/data/evaluation.ipynb #20d586c6
+import copy
 import inspect
 import math
 import numbers
 import warnings
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
@@ -39,10 +46,16 @@ from ...base.checks import Whole, batches, check_limits
 from ...base.jobs import Work
 from ...base.saving import restore_state, state_of
 from .result import Result, read_result
-from .tasks import Samples, Stream, Task, as_stream, with_columns
+from .tasks import Samples, Stream, Task, as_stream, from_torch, with_columns
 
 # %% ../../../nbs/continual/data/evaluation.ipynb #d3b246e1
 SMALLEST_CHUNK, USUAL_CHUNK = 80, 2000
+
+
+def needs_task(learner: Any) -> bool:
+    """Whether `learner` is told the task while it learns."""
+    is_named = "task" in inspect.signature(learner.partial_fit).parameters
+    return bool(getattr(learner, "needs_task", is_named))
 
 
 def _chunk_size(learner: Any, stream: Stream) -> int:
@@ -51,7 +64,7 @@ def _chunk_size(learner: Any, stream: Stream) -> int:
         batch_size = 1
     divisor = math.gcd(USUAL_CHUNK, *stream.ends)
     usable = divisor >= SMALLEST_CHUNK and divisor % batch_size == 0
-    if usable and not getattr(learner, "needs_task", False):
+    if usable and not needs_task(learner):
         return divisor
     return int(math.ceil(USUAL_CHUNK / batch_size) * batch_size)
 
@@ -83,7 +96,7 @@ def predict_among(
         return None
     method = next(name for name in SCORES if hasattr(learner, name))
     with np.errstate(divide="ignore"):  # the logarithm of a probability of zero
-        scores = np.asarray(getattr(learner, method)(X))
+        scores = np.asarray(from_torch(getattr(learner, method)(X)))
     if scores.ndim == 1:  # scikit-learn gives two classes one score, that of the second
         scores = np.column_stack([-scores, scores])[:, -len(classes) :]
     if scores.shape != (len(X), len(classes)):
@@ -135,6 +148,17 @@ class Conditions:
         check_limits(self, {"test_samples": size, "chunk_size": size})
 
 
+def by_class(marks: "list[pd.Series[Any]]") -> dict[str, Any]:
+    """The fields of a `Result` that need the labels, from the `marks` of every task's test rows."""
+    of_class = pd.concat(marks).groupby(level=0).mean()
+    n_classes = [each.index.nunique() for each in marks]
+    return {
+        "test_rows": [len(each) for each in marks],
+        "new_classes": n_classes if len(marks) > 1 and sum(n_classes) == len(of_class) else None,
+        "balanced_accuracy": float(of_class.mean()),
+    }
+
+
 class Evaluation(Work):
     """A learner's progress through a stream: `position` samples learnt, and the tests so far.
 
@@ -154,7 +178,8 @@ class Evaluation(Work):
         self.taken = np.zeros(len(stream), np.int64)  # the samples learnt of each task
         self.accuracy = np.full((len(stream.ends), len(stream)), np.nan)
         self.head_starts: list[float] = []
-        self.last_short_test: list[float] | None = None
+        self.last_test: dict[str, Any] = {}  # what only the test after the last task finds
+        self.needs_task = needs_task(learner)
         arguments = inspect.signature(learner.partial_fit).parameters.values()
         self.takes_classes = any(
             each.name == "classes" or each.kind == each.VAR_KEYWORD for each in arguments
@@ -178,20 +203,21 @@ class Evaluation(Work):
         stretch = int(np.searchsorted(stream.ends, self.position, side="right"))
         stop = min(self.position + self.chunk_size, int(stream.ends[stretch]))
         told: dict[str, Any] = {"classes": stream.classes} if self.takes_classes else {}
-        if getattr(self.learner, "needs_task", False):
+        if self.needs_task:
             told["task"] = int(stream.stretch_tasks[stretch])
         X, y = self._take_samples(stop)
         self.learner.partial_fit(with_columns(X, stream.columns), y, **told)
         if stop == stream.ends[-1]:
-            self.accuracy[stretch] = [self.test(task) for task in range(len(stream))]
-            if n_rows is not None:
-                self.last_short_test = [self.test(task, n_rows) for task in range(len(stream))]
+            marks = [self.mark(task) for task in range(len(stream))]
+            self.accuracy[stretch] = [each.mean() for each in marks]
+            short = None if n_rows is None else [self.test(i, n_rows) for i in range(len(stream))]
+            self.last_test = by_class(marks) | {"last_short_test": short}
         elif stop == stream.ends[stretch]:
             for task in (seen := set(stream.stretch_tasks[: stretch + 1].tolist())):
                 self.accuracy[stretch, task] = self.test(task, n_rows)
             coming = int(stream.stretch_tasks[stretch + 1])
             if self.conditions.forward_transfer and coming not in seen:
-                self.head_starts.append(self.test(coming, n_rows) - self._chance(coming))
+                self.head_starts.append(self.test(coming, n_rows) - self.chance(coming))
 
     def predict(self, X: NDArray[Any], task: int) -> Any:
         """The learner's answers to rows of `task`, or None if it knows none of its classes."""
@@ -206,10 +232,14 @@ class Evaluation(Work):
 
     def test(self, task: int, n_samples: int | None = None) -> float:
         """The learner's accuracy on one task, now."""
+        return float(self.mark(task, n_samples).mean())
+
+    def mark(self, task: int, n_samples: int | None = None) -> "pd.Series[Any]":
+        """1 for each test row of `task` that is right now, and else 0, indexed by its class."""
         X, y = self.stream[task].test(n_samples)
         if (answers := self.predict(X, task)) is None:
-            return self._chance(task)
-        predicted = np.asarray(answers)
+            return pd.Series(self.chance(task), y)
+        predicted = np.asarray(from_torch(answers))
         name = type(self.learner).__name__
         if predicted.size != len(y):
             raise ValueError(
@@ -219,8 +249,13 @@ class Evaluation(Work):
         right = predicted.ravel() == y
         if not right.any() and not (self.stream.classes == predicted.flat[0]).any():
             message = f"{name} predicts {predicted.flat[0]!r}, which is no class of the stream"
-            warnings.warn(message, stacklevel=4)
-        return float(right.mean())
+            warnings.warn(message, stacklevel=5)
+        return pd.Series(right, y, float)
+
+    def chance(self, task: int) -> float:
+        """The accuracy of a random guess on `task`."""
+        known = self.conditions.task_known
+        return 1 / len(self._task_classes[task] if known else self.stream.classes)
 
     def test_results(self) -> dict[str, Any]:
         """What the tests found, as JSON data that `read_result` turns into a `Result`."""
@@ -229,8 +264,7 @@ class Evaluation(Work):
             "stretch_tasks": self.stream.stretch_tasks.tolist(),
             "head_starts": self.head_starts,
             "task_known": bool(self.conditions.task_known),
-            "last_short_test": self.last_short_test,
-        }
+        } | self.last_test
 
     def results(self) -> dict[str, Any]:
         """What a record keeps: the tests, the learner's size, and what help it had."""
@@ -239,7 +273,7 @@ class Evaluation(Work):
             "class": type(self.learner).__name__,
             "stored": int(count_numbers(self.learner) if stored is None else stored),
             "pretrained": self.unlabelled is not None,
-            "needs_task": bool(getattr(self.learner, "needs_task", False)),
+            "needs_task": self.needs_task,
         }
 
     def state(self) -> dict[str, Any]:
@@ -271,13 +305,35 @@ class Evaluation(Work):
         X, y = (np.concatenate(each)[places] for each in zip(*parts, strict=True))
         return X, y
 
-    def _chance(self, task: int) -> float:
-        known = self.conditions.task_known
-        return 1 / len(self._task_classes[task] if known else self.stream.classes)
-
     @cached_property
     def _task_classes(self) -> list[NDArray[Any]]:
         return [classes_of(task) for task in self.stream]
+
+
+# %% ../../../nbs/continual/data/evaluation.ipynb #bccbfe7d
+_TRAINED: WeakValueDictionary[int, Any] = WeakValueDictionary()  # by `evaluate`, under their id
+
+
+def _has_learnt(learner: Any, stream: Stream, conditions: Conditions) -> bool:
+    is_fitted = isinstance(learner, BaseEstimator) and hasattr(learner, "classes_")
+    if is_fitted or id(learner) in _TRAINED:
+        return True
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):  # Most cannot answer yet.
+        trial = Evaluation(copy.deepcopy(learner), stream, conditions)
+        marks = [trial.mark(task, 1000) for task in range(len(stream))]
+        chance = np.mean([trial.chance(task) for task in range(len(stream))])
+        beyond_luck = min(0.2 + 2 * chance, 0.8 + chance / 5)  # 0.4 for ten classes, 0.9 for two
+        return bool(by_class(marks)["balanced_accuracy"] > beyond_luck)
+    return False
+
+
+def check_untrained(learner: Any, stream: Stream, conditions: Conditions) -> None:
+    """Raise `ValueError` if forward transfer is asked for, and `learner` has already learnt."""
+    if conditions.forward_transfer and _has_learnt(learner, stream, conditions):
+        raise ValueError(
+            f"forward_transfer is measured against chance, and this {type(learner).__name__} has "
+            "already learnt, or answers far better than that. Give a new, untrained one."
+        )
 
 
 # %% ../../../nbs/continual/data/evaluation.ipynb #b23bb0d4
@@ -318,6 +374,7 @@ def evaluate(
     Parameters
     ----------
     learner : needs `partial_fit(X, y)` and `predict(X)`; it is given `classes=` if it takes them.
+        If `partial_fit` names `task`, it gets the task's number, unless its `needs_task` is false.
     stream : a `Stream`, a list for `Stream.from_tasks`, or one `Dataset`. A `Dataset` of `(x, y)`
         is one task; one of `(x, y, task)` is cut into its tasks, in the order of their first rows.
     pretrain : unlabelled data for the learner's `pretrain` method.
@@ -326,18 +383,24 @@ def evaluate(
     chunk_size : the rows in one call of `partial_fit`; a task's last call may have fewer. By
         default it is a multiple of the learner's `batch_size`, from 80 to about 2,000.
     forward_transfer : also test each task just before it comes, and compare that with chance.
+        The learner must not have learnt before.
     task_known : test among the classes of the task alone, by the learner's `decision_function` or
         `predict_proba`. A learner whose `predict` takes `task=` is given that instead. This is an
         easier test, and the result, its table and its plots say so.
 
     The result has `accuracy`, `average_accuracy`, `forgetting`, `backward_transfer`,
     `forward_transfer` (NaN unless asked for), `task_known`, `accuracy_during_learning`,
-    `to_frame()`, `plot()` and `plot_matrix()`.
+    `to_frame()`, `plot()` and `plot_matrix()`. These give each task the same say. Where tasks bring
+    new classes, report `overall_accuracy` (over all test rows), `balanced_accuracy` (over classes)
+    and `average_incremental_accuracy`, the mean of the curve `incremental_accuracy`.
     """
     check_learner(learner, pretrain=pretrain is not None, task_known=task_known)
     conditions = Conditions(test_samples, chunk_size, forward_transfer, task_known)
     unlabelled = None if pretrain is None else lambda: pretrain
     evaluation = Evaluation(learner, as_stream(stream), conditions, unlabelled)
+    check_untrained(learner, evaluation.stream, conditions)
+    with suppress(TypeError):  # A class with slots may allow no weak reference.
+        _TRAINED[id(learner)] = learner
     while evaluation.done < 1:
         evaluation.advance()
     return read_result(evaluation.test_results())

@@ -11,7 +11,9 @@ __all__ = [
     "Task",
     "as_stream",
     "fading",
+    "from_torch",
     "joint",
+    "parts_of",
     "returning",
     "shuffled",
     "with_columns",
@@ -38,6 +40,7 @@ from somlearn.base.checks import (
     check_number,
     generator,
     numeric,
+    warn_if_reordered,
 )
 
 # %% ../../../nbs/continual/data/tasks.ipynb #39d63d07
@@ -79,6 +82,14 @@ def with_columns(X: NDArray[Any], columns: Any) -> Any:
 
 
 # %% ../../../nbs/continual/data/tasks.ipynb #48beab0d
+def from_torch(value: Any) -> Any:
+    """`value` as an array if it is a tensor, or else as it is."""
+    if not hasattr(value, "detach"):
+        return value
+    is_half = value.is_floating_point() and value.element_size() < 4
+    return (value.float() if is_half else value).numpy(force=True)
+
+
 def _is_dataset(given: Any) -> bool:
     """Whether `given` is a `Dataset` of torch, or of a library that imitates it."""
     named = any(kind.__name__.endswith("Dataset") for kind in type(given).__mro__)
@@ -92,7 +103,7 @@ def _read_dataset(dataset: Any) -> tuple[NDArray[Any], list[Any], list[Any]]:
     for item in items:
         if not isinstance(item, tuple | list) or len(item) not in (2, 3):
             raise ValueError("A Dataset must give pairs (x, y), or triples (x, y, task)")
-        inputs.append(np.asarray(numeric(item[0])))
+        inputs.append(np.asarray(numeric(from_torch(item[0]))))
         if len(inputs) == 1 and hasattr(dataset, "__len__"):
             n_bytes = 2 * len(dataset) * inputs[0].nbytes
             check_memory("Reading this Dataset", n_bytes, "Take a subset, or smaller images.")
@@ -112,7 +123,7 @@ def _tasks_in(dataset: Any) -> list[Samples]:
 
 
 # %% ../../../nbs/continual/data/tasks.ipynb #b5100e00
-def _parts(task: Any) -> list[Any]:
+def parts_of(task: Any) -> list[Any]:
     """The parts of `task`, each as (X, y)."""
     if _is_dataset(task):
         parts = [task]
@@ -127,7 +138,10 @@ def _parts(task: Any) -> list[Any]:
         parts = list(task) if nested else [task]
     else:
         raise ValueError("Give (X, y), (X, y, X_test, y_test), a Dataset, or (train, test)")
-    return [(X, y) for X, y in (_read_dataset(p)[:2] if _is_dataset(p) else p for p in parts)]
+    pairs = [_read_dataset(part)[:2] if _is_dataset(part) else part for part in parts]
+    for X, y in pairs:
+        warn_if_reordered(X, y, "y", stacklevel=5)
+    return [(from_torch(X), from_torch(y)) for X, y in pairs]
 
 
 def _check_samples(X: Any, y: Any, columns: Any) -> Samples:
@@ -165,7 +179,7 @@ def _read_tasks(
     unread = []
     for number, task in enumerate(given):
         with _errors_of_task(number):
-            unread.append(_parts(task))
+            unread.append(parts_of(task))
     inputs = [X for parts in unread for X, _ in parts]
     columns = next((X.columns for X in inputs if hasattr(X, "columns")), None)
     sparse = [(X.shape, 4 if X.dtype == np.float32 else 8) for X in inputs if issparse(X)]
@@ -227,10 +241,11 @@ class Stream:
         random share `test_size` is then held out. `train` and `test` are each `(X, y)`, or a torch
         or Avalanche `Dataset` of `(x, y)` or `(x, y, task)`, whose `task` is ignored.
 
-        `X` is an array, a sparse matrix or a DataFrame; images are flattened. DataFrames are
-        matched to the first by the names of their columns, and arrays by position. Labels are
-        whole numbers, strings or dates. All is read into dense arrays: sparse matrices, or a
-        `Dataset`, that would then take over half of the machine's memory are refused.
+        `X` is an array, a tensor, a sparse matrix or a DataFrame; images are flattened, and float32
+        stays float32. DataFrames are matched to the first by the names of their columns, and arrays
+        by position. Labels are whole numbers, strings or dates. All is read into dense arrays:
+        sparse matrices, or a `Dataset`, that would then take over half of the machine's memory are
+        refused.
         """
         check_number("test_size", test_size, 0, 0.99, above=True)
         tasks = list(tasks)

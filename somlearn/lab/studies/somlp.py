@@ -16,7 +16,6 @@ __all__ = [
     "PAPER_SIZE",
     "POINTS",
     "PRINTED",
-    "PUBLISHED",
     "RATES",
     "SECOND_RATES",
     "SHORT",
@@ -57,7 +56,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...continual.comparison.comparing import TABLE_1
+from ...continual.comparison.table1 import PUBLISHED, TABLE_1
 from ..report import Basis, Claim, Estimate, estimate, spread, verdict
 from ..runs import FIRST_VALIDATION_SEED, Run, learner_of
 from ..settings import DATA, Lengths, Settings, listed
@@ -226,16 +225,6 @@ def cell(runs: pd.DataFrame, method: str, stream: str) -> pd.DataFrame:
 
 
 # %% ../../../nbs/lab/studies/somlp.ipynb #f6337266
-# Table 1 as published: the average accuracy in percent, and its spread where one is given.
-PUBLISHED: dict[str, dict[str, tuple[float, float | None]]] = {
-    "MLP": {"permuted": (29.0, 0.6), "rotated": (64.4, 0.4)},
-    "EWC-Low Mem": {"permuted": (84.8, None), "rotated": (59.1, None)},
-    "EWC-High Mem": {"permuted": (83.6, None), "rotated": (49.8, None)},
-    "GEM-Low Mem": {"permuted": (68.3, None), "rotated": (71.5, None)},
-    "GEM-High Mem": {"permuted": (93.3, None), "rotated": (92.6, None)},
-    "SOMLP_s": {"permuted": (65.9, 5.2), "rotated": (59.1, 6.6)},
-    "SOMLP_m": {"permuted": (85.4, 1.8), "rotated": (79.1, 0.8)},
-}
 POINTS = 2.0
 FITTED = {("MLP", "rotated"), *((each, s) for each in ("SOMLP_s", "SOMLP_m") for s in STREAMS)}
 
