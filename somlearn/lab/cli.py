@@ -67,9 +67,18 @@ def _split_at_equals(text: str) -> tuple[str, str]:
     return column, value
 
 
+def _year(text: str) -> int:
+    if not (text.isdecimal() and 1000 <= int(text) <= 9900):
+        raise argparse.ArgumentTypeError(f"write a year of four digits; got {text!r}")
+    return int(text)
+
+
 def _column_weight(text: str) -> tuple[str, float]:
     column, value = _split_at_equals(text)
-    return column, float(value)
+    try:
+        return column, float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"the weight must be a number; got {value!r}") from None
 
 
 def map_table(
@@ -196,7 +205,7 @@ def parser() -> argparse.ArgumentParser:
         dest="day_first",
         help="it is in January",
     )
-    option("--first-year", type=int, metavar="YEAR", help="the earliest that two digits can mean")
+    option("--first-year", type=_year, metavar="YEAR", help="the earliest that two digits can mean")
     option("--skip-rows", type=int, metavar="N", help="the lines above the header")
     option("--header-rows", type=int, metavar="N", help="the rows of the header; 0 for none")
     option("--skip-footer", type=int, metavar="N", help="the lines of totals or notes at the end")

@@ -29,6 +29,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...base.types import Doubles
 
@@ -241,6 +243,25 @@ def _without_decimal_mark(cell: Any) -> Any:
     return f"{digits}e{int(exponent) - 17}"
 
 
+def _plain_numbers(
+    cells: pd.Series, hints: Hints, known: Spelling
+) -> tuple[Doubles, Spelling] | None:
+    """What `_read_numbers` gives, but sooner, for text as programs write it; else `None`."""
+    if not isinstance(cells.dtype, pd.StringDtype) or "," in (hints.decimal, known.decimal):
+        return None
+    texts = pa.array(cells.array, pa.large_string())
+
+    def every(pattern: str) -> bool:
+        return bool(pc.all(pc.match_substring_regex(texts, f"^({pattern}|NA|)$")).as_py())
+
+    if known.unit or every("") or not every(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]+)?"):
+        return None
+    if not (whole := every("[^.]*")) and every(r"[^.]*|-?[1-9][0-9]{0,2}\.[0-9]{3}([eE].*)?"):
+        return None  # Each point may mark thousands.
+    numbers = pc.if_else(pc.is_in(texts, pa.array(["", "NA"])), None, texts).cast(pa.float64())
+    return np.array(numbers), Spelling(hints.decimal or (known.decimal if whole else "."), unit="")
+
+
 def _read(
     cells: pd.Series, kind: str, hints: Hints, known: Spelling
 ) -> tuple[Doubles, Spelling, pd.Series | None]:
@@ -251,6 +272,8 @@ def _read(
         return cells.to_numpy(float, na_value=np.nan), known, None
     if _DTYPES.get(cells.dtype.kind) == kind:
         return _seconds(cells), known, None
+    if kind == "number" and (plain := _plain_numbers(cells, hints, known)):
+        return *plain, None
     mixed = kind == "number" and cells.dtype == object
     texts = as_text(cells.map(_without_decimal_mark) if mixed else cells)
     places, distinct = texts.factorize()[0], texts.dropna().drop_duplicates()
@@ -299,6 +322,8 @@ def _apparent_kind(cells: pd.Series) -> str:
 
 def judge_column(cells: pd.Series, hints: Hints) -> tuple[str, Spelling, Doubles | None]:
     """The kind of a column, its spelling, and its values if they are numbers or times."""
+    if hints.kind is None and (plain := _plain_numbers(cells, hints, Spelling())):
+        return "number", plain[1], plain[0]
     if (kind := hints.kind or _apparent_kind(cells)) not in _READERS:
         return kind, Spelling(), None
     values, spelling, strays = _read(cells, kind, hints, Spelling())

@@ -15,7 +15,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -204,10 +204,16 @@ def _text_cells(path: Path, options: FileOptions) -> tuple[pd.DataFrame, int, st
         lines.pop()
     kept = lines[options.lines_kept(len(lines))]
     some = (line.strip(" \r\n")[:100_000] for line in kept if not line.startswith(("# ", "##")))
-    separator, width = _find_separator(list(islice(filter(None, some), 200)), options.separator)
+    separator, width = _find_separator(
+        start := [*islice(filter(None, some), 200)], options.separator
+    )
     rows = _split(kept, separator, width, options)
+    wide, narrow = ({len(re.findall(gap, line)) for line in start} for gap in ("  +", " +"))
+    if separator == " " and len(wide) == 1 < len(narrow) and 0 not in wide:
+        rows = _split([re.sub("  +", "\t", line.strip()) for line in kept], "\t", width, options)
     blocks = iter(lambda: dict(islice(rows, 50_000)), {})
-    parts = [pd.DataFrame([*each.values()], [*each], dtype="string[pyarrow]") for each in blocks]
+    columns = ((dict(enumerate(zip_longest(*each.values()))), [*each]) for each in blocks)
+    parts = [pd.DataFrame(*each, dtype="string[pyarrow]") for each in columns]
     return pd.concat(parts or [pd.DataFrame()]), len(lines), separator
 
 
@@ -310,7 +316,8 @@ def _check_rows(
     cut_short = cells.iloc[:, 1:2].isna().any(axis=1).to_numpy()
     alone = (present.sum(axis=1) == 1) & (np.median(present.sum(axis=1)) > 2)
     suspect, anywhere = _sums(cells.iloc[:, np.flatnonzero(numeric)[:10]]), cut_short.copy()
-    suspect[ends] |= ~values[:, numeric].any(axis=1) & (present[:, numeric].any(axis=1) | alone)
+    n_values, n_present = values[:, numeric].sum(axis=1), present[:, numeric].sum(axis=1)
+    suspect[ends] |= (2 * n_values < n_present) | (alone & (n_values == 0))
     for _, column in cells.iloc[:, :3].items():
         words = column.astype("string[pyarrow]").str.strip(" :").str.lower().fillna("")
         totals = words.str.fullmatch("(.* )?(sub-?)?totals?").to_numpy(bool)
@@ -322,7 +329,8 @@ def _check_rows(
         flags = f"--skip-rows {header_line - 1} " * (header_line > 1) + "--header-rows"
         raise ValueError(
             f"Line {lines[0]} looks like more of the header, or a total. Give {flags} "
-            f"{suspect.argmin() + 1} to leave it out, or {flags} 1 if it is data."
+            f"{suspect.argmin() + 1} to leave it out, {flags} 1 if it is data, or --skip-rows if "
+            "the names stand lower."
         )
     if options.skip_footer is not None:
         return
