@@ -180,6 +180,15 @@ def test_tensors_keep_their_precision(dtype):
         assert learner.dtype == (np.float64 if dtype == torch.float64 else np.float32)
 
 
+def test_labels_arrive_in_a_type_that_torch_takes(digits):
+    class OneHot(LastLabel):
+        def partial_fit(self, X, y, classes):
+            self.label = torch.nn.functional.one_hot(torch.from_numpy(y)).argmax(dim=1)[0].item()
+            assert classes.dtype == np.int64
+
+    assert evaluate(OneHot(), split(digits, samples_per_task=5)).overall_accuracy == 0.1
+
+
 def test_an_index_in_another_order_is_named():
     frame, labels = pd.DataFrame(X), pd.Series(y)
     for call in (

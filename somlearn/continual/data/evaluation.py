@@ -58,6 +58,12 @@ def needs_task(learner: Any) -> bool:
     return bool(getattr(learner, "needs_task", is_named))
 
 
+def _widened(labels: NDArray[Any]) -> NDArray[Any]:
+    """Whole numbers as int64. torch refuses MNIST's bytes as classes, or takes them for a mask."""
+    is_narrow = labels.dtype.kind in "iu" and labels.itemsize < 8
+    return labels.astype(np.int64) if is_narrow else labels
+
+
 def _chunk_size(learner: Any, stream: Stream) -> int:
     batch_size = getattr(learner, "batch_size", None)
     if not isinstance(batch_size, int | np.integer) or batch_size < 1:
@@ -202,11 +208,11 @@ class Evaluation(Work):
         stream, n_rows = self.stream, self.conditions.test_samples
         stretch = int(np.searchsorted(stream.ends, self.position, side="right"))
         stop = min(self.position + self.chunk_size, int(stream.ends[stretch]))
-        told: dict[str, Any] = {"classes": stream.classes} if self.takes_classes else {}
+        told: dict[str, Any] = {"classes": _widened(stream.classes)} if self.takes_classes else {}
         if self.needs_task:
             told["task"] = int(stream.stretch_tasks[stretch])
         X, y = self._take_samples(stop)
-        self.learner.partial_fit(with_columns(X, stream.columns), y, **told)
+        self.learner.partial_fit(with_columns(X, stream.columns), _widened(y), **told)
         if stop == stream.ends[-1]:
             marks = [self.mark(task) for task in range(len(stream))]
             self.accuracy[stretch] = [each.mean() for each in marks]
