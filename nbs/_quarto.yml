@@ -30,6 +30,7 @@ website:
           - continual/01_streams.ipynb
           - continual/02_forgetting.ipynb
           - continual/03_somlp.ipynb
+          - continual/04_growing.ipynb
           - continual/05_ewc.ipynb
           - continual/06_gem.ipynb
           - continual/07_subspace_map.ipynb

@@ -7,6 +7,7 @@ from .continual import GEM as GEM
 from .continual import MLP as MLP
 from .continual import SOMLP as SOMLP
 from .continual import ExperienceReplay as ExperienceReplay
+from .continual import GrowingSOMLP as GrowingSOMLP
 from .continual import NearestMean as NearestMean
 from .continual import RandomFeatures as RandomFeatures
 from .continual import StreamingLDA as StreamingLDA

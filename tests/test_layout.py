@@ -21,6 +21,7 @@ BELOW = {
 METHODS = [
     "som/02_rule",
     "continual/03_somlp",
+    "continual/04_growing",
     "continual/05_ewc",
     "continual/06_gem",
     "soc/04_soc",

@@ -176,6 +176,10 @@ class Model(BaseEstimator):
         """Refuse a setting that is outside `_limits`. A subclass adds checks that join several."""
         check_limits(self, self._limits)
 
+    def _saved_settings(self) -> dict[str, Any]:
+        """What to save in place of the settings that a file cannot hold."""
+        return {}
+
     def _state(self) -> dict[str, Any]:
         saved_apart = {*self.get_params(deep=False), "_metadata_request"}
         return {name: value for name, value in vars(self).items() if name not in saved_apart}
@@ -214,6 +218,7 @@ def describe(model: Model) -> dict[str, Any]:
     if not ours:
         raise TypeError(f"Cannot save a {type(model).__name__}: it extends none of our models")
     settings = {name: getattr(model, name) for name in ours[0]._get_param_names()}  # type: ignore[attr-defined]
+    settings |= model._saved_settings()
     for name, value in settings.items():
         if isinstance(value, list) and np.ndim(value) > 1:  # The JSON may take only 100 MB.
             settings[name] = np.asarray(value)
@@ -223,8 +228,8 @@ def describe(model: Model) -> dict[str, Any]:
     return description
 
 
-def rebuild(description: dict[str, Any]) -> Any:
-    """The model that `describe` described."""
+def rebuild(description: dict[str, Any], **settings: Any) -> Any:
+    """The model that `describe` described, with `settings` in place of the described ones."""
     package = import_module("somlearn")
     name = description.get("class", "")
     if name not in package.__all__:
@@ -232,7 +237,7 @@ def rebuild(description: dict[str, Any]) -> Any:
     model = getattr(package, name)()
     if unknown := sorted(description["settings"].keys() - model.get_params().keys()):
         raise ValueError(f"The {name} has settings of a newer somlearn: {unknown}. Upgrade it.")
-    model.set_params(**description["settings"])._restore(description["state"])
+    model.set_params(**description["settings"] | settings)._restore(description["state"])
     with config_context(enable_metadata_routing=True):
         for method, requests in description.get("requests", {}).items():
             if hasattr(model, setter := f"set_{method}_request"):
@@ -241,7 +246,11 @@ def rebuild(description: dict[str, Any]) -> Any:
     return model
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Open a model that `model.save(path)` wrote. It goes on learning as if never stopped."""
+def load(path: str | os.PathLike[str], **settings: Any) -> Any:
+    """Open a model that `model.save(path)` wrote. It goes on learning as if never stopped.
+
+    `settings` replace the saved ones. A file holds no code, so a `GrowingSOMLP` with a module of
+    your own needs `network=`, a module of the same layers, whose weights do not matter.
+    """
     model, version = read_state(path)
-    return rebuild(upgrade_model(model, version))
+    return rebuild(upgrade_model(model, version), **settings)

@@ -13,6 +13,7 @@ from .learners.baselines import RandomFeatures as RandomFeatures
 from .learners.baselines import StreamingLDA as StreamingLDA
 from .learners.ewc import EWC as EWC
 from .learners.gem import GEM as GEM
+from .learners.growing import GrowingSOMLP as GrowingSOMLP
 from .learners.mlp import MLP as MLP
 from .learners.mlp import ExperienceReplay as ExperienceReplay
 from .learners.somlp import SOMLP as SOMLP

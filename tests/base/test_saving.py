@@ -112,6 +112,7 @@ SMALL = {
     **{name: {"shape": (2, 2)} for name in ("SOMClassifier", "SOMLP")},
     **{name: {"hidden": 4} for name in ("MLP", "EWC", "GEM", "ExperienceReplay")},
     "SubspaceMap": {},
+    "GrowingSOMLP": {"hidden": 4, "shape": (2, 2)},
 }
 LABELS = {
     "big-endian": y.astype(">i4"),

@@ -254,7 +254,6 @@ def test_labels_may_be_words_and_fit_starts_afresh(learner):
     assert learner.fit(np.eye(3), [1, 2, 3]).fit(X, y).predict(np.eye(2)).tolist() == ["cat", "dog"]
 
 
-@pytest.mark.filterwarnings("ignore:X is too large")
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -265,7 +264,7 @@ def test_labels_may_be_words_and_fit_starts_afresh(learner):
         (lambda X, y: {"X": X, "y": y[:-1]}, "inconsistent"),
         (lambda X, y: {"X": X, "y": y + 5}, "not in classes"),
         (lambda X, y: {"X": X, "y": y, "classes": range(11)}, "classes must stay"),
-        (lambda X, y: {"X": X * 1e30, "y": y}, "diverged"),
+        (lambda X, y: {"X": X * 1e30, "y": y}, "too large"),
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(learner, stream, spoil, message):
@@ -342,7 +341,6 @@ def test_closed_units_do_not_learn(stream):
     assert changed.any() and not changed[first_task].any()
 
 
-@pytest.mark.filterwarnings("ignore:X is too large")
 @pytest.mark.parametrize("algorithm", ["fast", "plain"])
 @pytest.mark.parametrize("scaling", ["peak", "none"])
 @pytest.mark.parametrize("method", ["pretrain", "partial_fit", "gates", "predict"])
@@ -350,7 +348,7 @@ def test_distances_that_overflow_are_named_and_change_nothing(stream, algorithm,
     learner = SOMLP(shape=(5, 7), mask_scaling=scaling, algorithm=algorithm, random_state=0)
     before = pickle.dumps(feed(learner, stream, [(0, 0, 30)]))
     X, y = stream[0].train(30, 40)
-    with pytest.raises(FloatingPointError, match=r"diverged.*[Ss]cale X"):
+    with pytest.raises((FloatingPointError, ValueError), match=r"diverged.*scale X|too large"):
         getattr(learner, method)(X * 1e30, *[y] * (method == "partial_fit"))
     assert pickle.dumps(learner) == before
 

@@ -12,7 +12,6 @@ import pytest
 import sklearn
 import torch
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -37,17 +36,18 @@ def learner(request):
     return clone(request.param).set_params(random_state=0)
 
 
-@pytest.mark.filterwarnings("ignore:X is too large")
 def test_scikit_learns_checks(learner):
     calls_partial_fit = [
         "check_estimators_partial_fit_n_features",
         "check_fit_score_takes_y",
         "check_n_features_in_after_fitting",
     ]
-    expected = dict.fromkeys(calls_partial_fit * learner.needs_task, "partial_fit needs task=")
+    expected = dict.fromkeys(calls_partial_fit * learner.needs_task, "needs task=")
+    unscaled = ["check_fit_check_is_fitted", "check_fit_idempotent", "check_n_features_in"]
+    expected |= dict.fromkeys(unscaled, "X is too large")  # their rows lie around (100, 100)
     for result in check_estimator(learner, expected_failed_checks=expected, on_skip=None):
         if result["status"] == "xfail":
-            assert "needs task=" in str(result["exception"])
+            assert result["expected_to_fail_reason"] in str(result["exception"])
 
 
 def test_the_mlp_does_not_load_gems_solver():
@@ -111,25 +111,29 @@ def test_fit_keeps_requests_for_metadata(learner):
 
 @pytest.mark.parametrize("n_rows", [1, 10, 300])
 @pytest.mark.parametrize("shift", [0, 127.5])
-def test_pixels_up_to_255_are_warned_of(learner, digits, n_rows, shift):
+def test_pixels_up_to_255_are_refused(learner, digits, n_rows, shift):
     pixels, labels = 255 * digits.X_train[:n_rows] - shift, digits.y_train[:n_rows]
-    with pytest.warns(ConvergenceWarning, match="divide pixels by 255"):
+    with pytest.raises(ValueError, match=r"Divide pixels by 255.*StandardScaler"):
         learner.partial_fit(pixels, labels, range(10), task=0)
+
+
+def test_tiny_inputs_are_refused(learner):
+    with pytest.raises(ValueError, match=r"too small.*StandardScaler"):
+        learner.fit(X / 10_000, y)
 
 
 @pytest.mark.parametrize("n_rows", [1, 10, 300])
 def test_scaled_data_and_embeddings_raise_no_alarm(learner, digits, n_rows):
     normal = np.random.default_rng(0).normal(size=(300, 4096))
     pixels, labels = digits.X_train[:300], digits.y_train[:n_rows]
-    with warnings.catch_warnings(action="error", category=ConvergenceWarning):
-        for rows in pixels, scale(pixels.astype(float)), 2 * normal, normal.clip(0), normal / 64:
-            clone(learner).partial_fit(rows[:n_rows], labels, range(10), task=0)
+    for rows in pixels, scale(pixels.astype(float)), 2 * normal, normal.clip(0), normal / 64:
+        fitted = clone(learner).partial_fit(rows[:n_rows], labels, range(10), task=0)
+        assert fitted.n_features_in_ == rows.shape[1]
 
 
 def test_large_inputs_pass_at_a_rate_that_suits_them(digits):
     pixels, labels = 255 * digits.X_train[:2000], digits.y_train[:2000]
-    with warnings.catch_warnings(action="error"):
-        learner = MLP(hidden=100, learning_rate=5e-5, random_state=0).fit(pixels, labels)
+    learner = MLP(hidden=100, learning_rate=5e-5, random_state=0).fit(pixels, labels)
     assert learner.score(pixels, labels) > 0.6
 
 
@@ -218,7 +222,12 @@ def test_a_gate_that_opens_nearly_all_says_once_what_to_set_and_that_helps(digit
         assert open_units() > 200
     assert len(caught) == 1
     with warnings.catch_warnings(action="error"):
-        assert open_units(schedule_samples=11_000) < 100
+        assert open_units(schedule_samples=100_000) < 256 / 2
+
+
+def test_a_gate_refuses_a_short_stream_and_says_what_to_use():
+    with pytest.raises(ValueError, match="GrowingSOMLP"):
+        SOMGate(784, (12, 12), schedule_samples=11_000)
 
 
 def test_distances_that_overflow_leave_a_gate_as_it_was():

@@ -9,6 +9,8 @@ __all__ = [
     "Arrays",
     "Layers",
     "Learner",
+    "State",
+    "UsersModule",
     "Weights",
     "as_arrays",
     "as_network",
@@ -22,23 +24,27 @@ __all__ = [
     "initial_weights",
     "output_error",
     "product",
+    "to_arrays",
+    "to_tensors",
     "with_one",
 ]
 
 # %% ../../../nbs/continual/learners/base.ipynb #d1a681f0
+import copy
 import re
-import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_consistent_length, validate_data
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import cross_entropy, pad
 
 from somlearn.base.checks import (
     Limits,
@@ -172,17 +178,17 @@ def as_arrays(tensors: Layers) -> Arrays:
 
 
 # %% ../../../nbs/continual/learners/base.ipynb #6a9889c1
-def check_scale(X: Singles, learning_rate: float) -> None:
-    """Warn if steps of `learning_rate` on rows like those of `X` are likely to ruin a network."""
+def check_scale(X: Singles, step: float) -> None:
+    """Refuse rows like those of `X` if steps of size `step` on a batch's mean cannot learn them."""
     rows = X[:: len(X) // 100 + 1].astype(np.float64)
     overlap = np.median(np.abs(np.vecdot(rows, np.roll(rows, 1, axis=0))))
     # A single row is compared with itself, and overlaps that far more than it would another.
-    if learning_rate * overlap > (200 if len(rows) > 1 else 5000):
-        warnings.warn(
-            f"X is too large for learning_rate={learning_rate}, so the network may learn nothing. "
-            "Scale X: divide pixels by 255, or use scikit-learn's StandardScaler.",
-            ConvergenceWarning,
-            stacklevel=3,
+    is_large = step * overlap > (200 if len(rows) > 1 else 5000)
+    if is_large or (len(rows) >= 50 and 0 < np.vecdot(rows, rows).max() < 1e-4):
+        raise ValueError(
+            f"X is too {'large for this learning_rate' if is_large else 'small'}, so the network "
+            "would learn nothing. Divide pixels by 255, and scale other features with "
+            "scikit-learn's StandardScaler. GrowingSOMLP needs no scaling."
         )
 
 
@@ -232,7 +238,7 @@ class Learner(ScoreMixin, Model):
                 raise ValueError(f"{type(self).__name__} needs task=, a whole number or a name")
             device = choose_device(self.device)
             targets = torch.tensor(self._class_numbers(labels), device=device)
-            check_scale(inputs, self.learning_rate)
+            check_scale(inputs, self._step_size())
             layers = [torch.tensor(each, device=device) for each in self._weights]
             self._learn(layers, with_one(inputs, device), targets, task)
             if not all(each.sum().isfinite() for each in layers):
@@ -271,6 +277,10 @@ class Learner(ScoreMixin, Model):
     def _learn(self, layers: Layers, X: Tensor, y: Tensor, task: Any) -> None:
         """Train `layers` in place. `X` ends in a column of ones, and `y` numbers the classes."""
         self._descend(layers, X, y, self.batch_size)
+
+    def _step_size(self) -> float:
+        """The learning rate, as it would be if the loss were the mean over a batch."""
+        return self.learning_rate
 
     def _is_plain(self) -> bool:
         """Whether to take the chapter's steps: the fast ones need one hidden layer, and the CPU."""
@@ -333,3 +343,96 @@ class Learner(ScoreMixin, Model):
         check_size(sum(n_in * n_out for n_in, n_out in pairwise(sizes)))
         self.classes_ = classes
         self._weights = as_arrays(initial_layers(sizes, generator(self.random_state)))
+
+
+# %% ../../../nbs/continual/learners/base.ipynb #8db5d981
+State = dict[str, NDArray[Any]]
+
+
+def to_arrays(state: dict[Any, Any]) -> dict[Any, Any]:
+    """The `state_dict` of a module or an optimizer, with a NumPy copy of each tensor."""
+
+    def convert(value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return to_arrays(value) if isinstance(value, dict) else value
+        return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True).copy()
+
+    return {key: convert(value) for key, value in state.items()}
+
+
+def to_tensors(state: Any) -> Any:
+    """The inverse of `to_arrays`."""
+    if isinstance(state, dict):
+        return {key: to_tensors(value) for key, value in state.items()}
+    return torch.from_numpy(state.copy()) if isinstance(state, np.ndarray) else state
+
+
+@dataclass(frozen=True)
+class UsersModule:
+    """A `network` that takes rows of `row_shape`, and whose first `n_classes` outputs are used."""
+
+    network: torch.nn.Module
+    row_shape: tuple[int, ...]
+    first_state: State = field(default_factory=dict)
+    n_classes: int | None = None
+    optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.Adam
+    batch_size: int = 1
+
+    def probe(self, seed: int) -> tuple[State, int]:
+        """Check that the network takes such rows, and return its weights and how many outputs."""
+        try:
+            with torch.random.fork_rng(devices=[]):  # a lazy layer draws its weights now
+                torch.default_generator.manual_seed(seed)
+                _, n_outputs = self.probabilities({}, np.zeros((2, *self.row_shape))).shape
+        except (RuntimeError, ValueError, TypeError, IndexError, StopIteration) as error:
+            raise ValueError(
+                f"network must have weights, and turn rows of the shape {self.row_shape} into "
+                f"logits. To make images of flat rows, begin it with torch.nn.Unflatten. {error}"
+            ) from error
+        return to_arrays(self._module.state_dict()), n_outputs
+
+    def fresh(self, n_features: int, y: NDArray[Any], random: Any) -> State:
+        """The weights that the network came with."""
+        return self._unfrozen(self.first_state)
+
+    def probabilities(self, state: State, X: NDArray[Any]) -> NDArray[Any]:
+        """The softmax of the outputs, for each row of `X`."""
+        self._module.eval().load_state_dict(to_tensors(state), strict=False)
+        with torch.no_grad():
+            return self._logits(X).float().softmax(dim=1).numpy(force=True)
+
+    def trained(
+        self, state: State, optimizer: Any, X: NDArray[Any], y: NDArray[Any], random: Any
+    ) -> tuple[State, Any]:
+        """The weights, and the state of their `optimizer`, after one pass over `X`."""
+        order = np.arange(max(len(y), 2)) % len(y)  # batch normalization refuses a lone row
+        with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+            torch.default_generator.manual_seed(int(random.integers(2**63)))
+            self._module.train().load_state_dict(to_tensors(state), strict=False)
+            steps = self.optimizer([x for x in self._module.parameters() if x.requires_grad])
+            if optimizer:
+                steps.load_state_dict(steps.state_dict() | {"state": to_tensors(optimizer)})
+            for rows in np.array_split(order, -(-len(y) // self.batch_size)):
+                steps.zero_grad()
+                logits = self._logits(X[rows])
+                cross_entropy(logits, torch.tensor(y[rows], device=logits.device)).backward()
+                steps.step()
+        weights = to_arrays(self._unfrozen(self._module.state_dict()))
+        return weights, to_arrays(steps.state_dict()["state"])
+
+    @cached_property
+    def _module(self) -> torch.nn.Module:
+        with torch.inference_mode(False):
+            module = copy.deepcopy(self.network)
+            if self.first_state:
+                module.load_state_dict(to_tensors(self.first_state))
+        return module
+
+    def _unfrozen(self, state: dict[str, Any]) -> dict[str, Any]:
+        frozen = {name for name, x in self._module.named_parameters() if not x.requires_grad}
+        return {name: value for name, value in state.items() if name not in frozen}
+
+    def _logits(self, X: NDArray[Any]) -> Tensor:
+        x = torch.from_numpy(X).reshape(-1, *self.row_shape).to(next(self._module.parameters()))
+        logits: Tensor = self._module(x)[:, : self.n_classes]
+        return logits

@@ -26,7 +26,7 @@ class MLP(Learner):
 
     `hidden` is the number of hidden units, or a tuple with a number for each layer. `algorithm` is
     "fast" or "plain" (autograd, which several layers and GPUs always use). `device` is "cpu",
-    "cuda", "cuda:1" and so on, or "auto". Inputs should be of about unit size, such as pixels
+    "cuda", "cuda:1" and so on, or "auto". Inputs must be of about unit size, such as pixels
     from 0 to 1.
 
     >>> from sklearn.datasets import load_digits

@@ -7,6 +7,7 @@ __all__ = [
     "MAP_LIMITS",
     "NEIGHBOURHOODS",
     "READINGS",
+    "SHORTEST_SCHEDULE",
     "SOMLP",
     "CheckedMap",
     "Reading",
@@ -102,6 +103,9 @@ class CheckedMap(GatingMap):
 
 
 # %% ../../../nbs/continual/learners/somlp.ipynb #9a24fdd3
+SHORTEST_SCHEDULE = 100_000
+
+
 class SOMGate(CheckedMap):
     """A self-organizing map over inputs of `n_features`, with a node for each unit that it gates.
 
@@ -109,8 +113,10 @@ class SOMGate(CheckedMap):
     all rows get the mask of their mean, and the map moves towards that mean; to pretrain, call it
     on unlabelled batches. In `eval()` mode each row gets its own mask and nothing changes.
 
-    The settings are `SOMLP`'s. Set `schedule_samples` to the number of rows that it will train on.
-    The map and its clock are the buffers `prototypes` and `n_samples_seen`.
+    The settings are `SOMLP`'s. Set `schedule_samples` to the number of rows that it will train on,
+    which must be 100,000 or more. On a shorter stream, or without a preview of every task, use
+    `GrowingSOMLP(network=...)`. The map and its clock are the buffers `prototypes` and
+    `n_samples_seen`.
 
     >>> import torch
     >>> from somlearn.continual import SOMGate
@@ -144,6 +150,12 @@ class SOMGate(CheckedMap):
             mask_cutoff=mask_cutoff,
         )
         check_limits(self, MAP_LIMITS)
+        if schedule_samples < SHORTEST_SCHEDULE:
+            raise ValueError(
+                f"SOMGate needs a stream of at least {SHORTEST_SCHEDULE:,} rows, and "
+                f"schedule_samples is {schedule_samples:,}. On a shorter one it can do more harm "
+                "than forgetting. Give your network to GrowingSOMLP(network=...) instead."
+            )
         self.to(torch.empty(0))  # torch's default device and type, as a layer has them
         self._open_batches, self._has_warned = 0, False
 
@@ -174,7 +186,7 @@ class SOMGate(CheckedMap):
                 f"SOMGate opens {n_open} of its {n_units} units, so it protects almost nothing. "
                 f"Set schedule_samples (now {self.schedule_samples:,}) to the number of rows that "
                 "it will train on, and pretrain it on unlabelled batches of every task. If that "
-                "is not enough, lower radius or mask_width, or give it a larger shape.",
+                "is not enough, lower radius or mask_width, or use GrowingSOMLP(network=...).",
                 stacklevel=5,
             )
 
@@ -316,6 +328,9 @@ class SOMLP(Learner):
                 gates = fast_gates(gate, inputs[block], size, per_sample)
                 rate = self.learning_rate
                 fast_descend(layers, X[block], y[block], rate, size, gates=gates, summed=summed)
+
+    def _step_size(self) -> float:
+        return self.learning_rate * (self.batch_size if self.loss == "sum" else 1)
 
     def _blocks(self, n_rows: int) -> list[slice]:
         """Slices of about 2,000 rows in whole batches, whose gates are held in memory at once."""
