@@ -67,6 +67,35 @@ def _soc(model: Stored) -> Stored:
 
 
 # %% ../../nbs/base/migrations.ipynb #1b4381ca
+def _table_findings(state: Stored, columns: list[Stored]) -> Stored:
+    """The parts of a `TableMap` that give its clusters, its scores and its test of the fit."""
+    weights, old = state["som_"]["state"]["weights_"], _without(state["_clustering"], "tree")
+    points, ones = weights.reshape(-1, weights.shape[-1]).astype(float), np.ones(weights.shape[-1])
+    silhouette = old["silhouettes"][old["counts"] == old["labels"].max() + 1].sum()
+    strength = "clear" if silhouette >= 0.5 else "weak" if silhouette >= 0.25 else "none"
+    clustering = old | {"order": np.arange(len(ones)), "scales": ones, "points": points}
+    scorer = {
+        "compared": np.flatnonzero([each["weight"] for each in columns]),
+        "neighbours": {
+            "scales": ones,
+            "centres": points,
+            "shares": np.ones(len(points)),
+            "reach": 1,
+        },
+        **{"related": np.arange(0), "factors": np.zeros((1, 0))},
+        **{"watched": np.arange(0), "surprises": [], "units": np.ones(3)},
+    }
+    distances = state["_held_out"]["distances"]
+    limits = np.quantile(distances, [0.5, 0.8, 0.95, 0.99], method="lower")
+    above = (distances >= limits[:, None]).sum(axis=1)
+    return {
+        "_clustering": clustering | {"strength": strength, "stability": math.nan},
+        "_node_clusters": old["labels"],
+        "_scorer": scorer,
+        "_held_out": {"count": len(distances), "limits": limits, "above": above},
+    }
+
+
 def _table_map(model: Stored) -> Stored:
     if "som_" not in (state := model["state"]):
         return model
@@ -74,6 +103,7 @@ def _table_map(model: Stored) -> Stored:
     missing = {each["name"]: each["codes"] for each in columns if each.get("codes")}
     columns = [_without(each, "codes", "counted") for each in columns]
     for each in columns:
+        each |= {"width": len(each["levels"]) + 1} if "levels" in each else {"bend": None}
         if each.get("unit") == "date":
             each["spelling"] = each["spelling"] | {"first_year": 1930}
     kinds = dict.fromkeys(left_out, "text")
@@ -85,6 +115,7 @@ def _table_map(model: Stored) -> Stored:
     state = state | {
         "_encoding": {"columns": columns, "left_out": left_out, "kinds": kinds},
         "_profile": [members @ counts, [members @ each for each in tallies]],
+        **_table_findings(state, columns),
     }
     return model | {"settings": model["settings"] | {"missing": missing or None}, "state": state}
 

@@ -21,7 +21,7 @@ from ..base.saving import load
 from ..som.engine.base import lattice_of
 from ..som.tables.anomalies import Drift
 from ..som.tables.cells import DoubtError, Hints
-from ..som.tables.estimator import Survey, TableMap, survey_rows
+from ..som.tables.estimator import Survey, TableMap, clustering_of, survey_rows
 from ..som.tables.explorer import write_page
 from ..som.tables.reading import FileOptions, read_file
 from ..som.tables.summaries import join_columns
@@ -72,14 +72,14 @@ def _write_tables(survey: Survey, folder: Path) -> list[str]:
     labels, nodes = table.node_clusters_.ravel(), by_node.table("node", survey.planes)
     row, column = lattice_of(table.som_).places()
     places = pd.DataFrame({"node": nodes.index, "row": row, "column": column, "cluster": labels})
-    by_cluster = by_node.merge(labels)
-    descriptions = by_cluster.descriptions()
+    descriptions = (by_cluster := survey.by_cluster).descriptions()
     write_csv(rows_table(found, rows), folder / "rows.csv")
     write_csv(join_columns(places, nodes), folder / "nodes.csv")
     clusters = join_columns(descriptions.reset_index(), by_cluster.table("cluster"))
     write_csv(clusters, folder / "clusters.csv")
     return [
         f"Rows: {len(rows):,}. Clusters: {table.n_clusters_}. Anomalies: {found.anomaly.sum():,}.",
+        *([clustering_of(table).in_words()] if table.n_clusters_ > 1 and not survey.drift else []),
         *(
             f"Cluster {k}, with {by_cluster.counts[k]:,}: {text or 'nothing sets it apart'}"
             for k, text in descriptions.items()

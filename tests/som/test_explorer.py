@@ -161,7 +161,7 @@ def test_it_opens_with_no_request_and_shows_text_as_text(browser, find, table):
 
 def test_a_node_shows_its_value_its_profile_and_its_rows(browser, find, table, rows):
     found = table.annotate(rows)
-    node = found.node.mode()[0]
+    node = found.node[rows.body_mass_g.notna().groupby(found.node).transform("all")].mode()[0]
     own, cell = rows[found.node == node], find("#map .node")[node]
     before = cell.value_of_css_property("fill")
     Select(find("#colour")[0]).select_by_visible_text("body_mass_g")
@@ -193,7 +193,7 @@ def test_a_search_finds_the_row_and_its_node(browser, find, table, rows):
 
 def test_anomalies_come_oddest_first(browser, find, table, rows):
     find("#odd")[0].click()
-    odd = table.annotate(rows).query("anomaly").sort_values("distance", ascending=False)
+    odd = table.annotate(rows).query("anomaly").sort_values("score", ascending=False)
     assert len(odd) > 1
     assert listed(browser, "name") == list(rows.name[odd.index])
 

@@ -86,7 +86,7 @@ def test_profiles_are_the_rows_own_in_their_units(table, rows):
 
 def test_a_row_is_placed_whatever_the_others_and_the_order_of_columns(table, rows):
     whole = table.annotate(rows)
-    assert list(whole) == ["node", "row", "column", "cluster", "distance", "anomaly", "cause"]
+    assert " ".join(whole) == "node row column cluster distance score anomaly cause"
     assert whole.index.equals(rows.index)
     assert (table.node_clusters_[whole.row, whole.column] == whole.cluster).all()
     part = rows.iloc[[7, 7, 3], ::-1].drop(columns=["id", "planet"]).assign(extra=1)
@@ -291,7 +291,7 @@ def test_any_small_table_is_mapped_or_refused_by_name(cells):
         ({"shape": (200, 200)}, None, "at most 10,000"),
         ({"shape": "big"}, None, "shape must be"),
         ({"n_clusters": 0}, None, "n_clusters"),
-        ({"n_clusters": 9, "shape": (2, 2)}, None, "only 4 nodes have rows"),
+        ({"n_clusters": 9}, lambda rows: rows[["Island"]], "these rows make only 3"),
         ({"false_alarms": 5}, None, "false_alarms"),
         ({"weights": [1, 2]}, None, "weights must be a dict"),
         ({"kinds": {"Sex": "word"}}, None, "kind"),

@@ -32,7 +32,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 from pandas.api.types import infer_dtype
-from scipy.cluster.hierarchy import dendrogram
+from scipy.cluster.hierarchy import dendrogram, linkage
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -441,7 +441,7 @@ def plot_stars(
 
 # %% ../../../nbs/som/plotting/maps.ipynb #a6e9d75e
 def plot_cluster_choice(table: Drawable, ax: Any = None, *, color: Any = PALETTE["blue"]) -> Any:
-    """Draw the dendrogram of a `TableMap`, and its silhouette by count, in an array of two axes."""
+    """Draw the tree of a `TableMap`'s nodes, and its silhouette by count, in two axes."""
     table = table[-1] if isinstance(table, Pipeline) else table
     if not isinstance(table, TableMap):
         raise TypeError(f"Only a TableMap chooses its clusters; got a {type(table).__name__}")
@@ -454,20 +454,22 @@ def plot_cluster_choice(table: Drawable, ax: Any = None, *, color: Any = PALETTE
         raise ValueError(f"ax must hold 2 axes; got {np.size(ax)}")
     left, right = np.ravel(ax)
 
-    if len(found.tree):
-        lines = dendrogram(found.tree, max(40, 2 * count), "lastp", no_plot=True)
+    used = prototypes_of(table.som_)[table.nodes_["count"] > 0]
+    if len(used) > 1:
+        tree = linkage(used[:, found.order] * found.scales, "ward")
+        lines = dendrogram(tree, max(40, 2 * count), "lastp", no_plot=True)
         left.plot(np.transpose(lines["icoord"]), np.transpose(lines["dcoord"]), color=color, lw=1)
-    heights = np.concatenate([[0], found.tree[:, 2], found.tree[-1:, 2] * 1.1])
-    level = heights[-count - 1 :][:2].mean()
-    left.axhline(level, color=PALETTE["vermilion"], ls="--", label="the cut")
     left.set(title="Dendrogram", xlabel="groups of nodes", ylabel="Ward's distance", xticks=[])
-    left.legend()
 
     right.plot(found.counts, found.silhouettes, "o-", color=color)
     right.axvline(count, color=PALETTE["vermilion"], ls="--", label=f"chosen: {count}")
     if found.n_separate > 2:
         right.axvspan(1.5, found.n_separate - 0.5, color="0.9", label="would join separate groups")
-    right.set(title="Score by count", xlabel="clusters", ylabel="mean silhouette")
+    right.set(
+        title=f"Score by count (strength: {found.strength})",
+        xlabel="clusters",
+        ylabel="mean silhouette",
+    )
     right.xaxis.set_major_locator(MaxNLocator(integer=True))
     right.legend()
     return np.ravel(ax)

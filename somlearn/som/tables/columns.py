@@ -19,12 +19,13 @@ __all__ = [
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from scipy.stats import skew
+from sklearn.preprocessing import StandardScaler
 
 from somlearn.som.tables.cells import (
     AmbiguousError,
@@ -66,6 +67,22 @@ def _limits(values: Doubles, centre: float, scale: float) -> tuple[float, float]
     return limits[0], limits[1]
 
 
+# %% ../../../nbs/som/tables/columns.ipynb #eb1b12eb
+def _bend(values: Doubles) -> tuple[float, float, float] | None:
+    """The knee for sorted `values`, and their mean and spread once bent. `None` if not skewed."""
+    some = values[:: len(values) // 5000 + 1]
+    logs = np.log(some[some > 0])
+    if len(logs) < FEWEST_IN_A_GROUP or some[len(some) // 20] < 0 or logs.std() < 0.01:
+        return None
+    if (before := skew(some / some[-1])) <= 1:
+        return None
+    knees = np.exp(logs.mean() - 0.67 * logs.std()) * 1.25 ** np.arange(24)
+    after = skew(np.arcsinh(some / knees[:, None]), axis=1)
+    knee = float(knees[np.abs(after - max(2 - before, 0)).argmin()])
+    bent = np.arcsinh(values / knee)
+    return knee, float(bent.mean()), float(bent.std())
+
+
 # %% ../../../nbs/som/tables/columns.ipynb #83a8a8ce
 _LEAST_VARIANCE = 0.25
 
@@ -75,7 +92,8 @@ class Numbers:
     """A column whose `unit` is "number", "date" or "duration".
 
     The map sees values clipped to `limits`. `step` is the usual difference between neighbouring
-    values, and `spelling` says how cells of text were read.
+    values, and `spelling` says how cells of text were read. A skewed amount has a `bend`: its knee,
+    and the centre and scale of the bent values.
     """
 
     name: Any
@@ -86,11 +104,12 @@ class Numbers:
     scale: float
     limits: tuple[float, float]
     step: float
+    bend: tuple[float, float, float] | None
 
     @classmethod
     def fit(cls, name: Any, weight: float, unit: str, spelling: Spelling, plain: Doubles) -> Self:
         """Learn the scale and the limits of `plain` values, of which at least one is finite."""
-        low, high = _fences(plain := plain[np.abs(plain) < 1e99])
+        low, high = _fences(plain := np.sort(plain[np.abs(plain) < 1e99]))
         ordinary = plain[(low <= plain) & (plain <= high)]
         distinct = np.unique(ordinary)
         gaps = np.diff(distinct) if len(distinct) > 1 else np.ones(1)
@@ -99,12 +118,24 @@ class Numbers:
         least = np.sqrt(_LEAST_VARIANCE / 2) if len(distinct) == 2 else 0.0
         scale = float(max(scaler.scale_[0], least) * span)
         centre, step = float(distinct[0] + scaler.mean_[0] * span), float(np.median(gaps))
-        return cls(name, weight, unit, spelling, centre, scale, _limits(plain, centre, scale), step)
+        limits = _limits(plain, centre, scale)
+        bend = _bend(ordinary) if unit != "date" and len(distinct) > 2 else None
+        return cls(name, weight, unit, spelling, centre, scale, limits, step, bend)
+
+    @property
+    def width(self) -> int:
+        """The number of its coordinates."""
+        return 1
 
     @property
     def grain(self) -> Doubles:
         """For each coordinate, half of the least difference that the column can show."""
-        return np.array([np.sqrt(self.weight) * self.step / self.scale / 2])
+        step = (
+            np.arcsinh(self.step / self.bend[0]) / self.bend[2]
+            if self.bend
+            else self.step / self.scale
+        )
+        return np.array([np.sqrt(self.weight) * step / 2])
 
     def read(self, cells: pd.Series, hints: Hints) -> Doubles:
         """The plain value of each cell: a number, or seconds for a date or a duration."""
@@ -113,12 +144,22 @@ class Numbers:
     def encode(self, plain: Doubles, *, limited: bool = True) -> Doubles:
         """The coordinates, as (rows, 1). Outliers are clipped if `limited`."""
         plain = plain.clip(*self.limits) if limited else plain
-        standard = (plain - self.centre).clip(-1e50 * self.scale, 1e50 * self.scale) / self.scale
+        if self.bend:
+            knee, centre, scale = self.bend
+            standard = (np.arcsinh(plain.clip(-1e50 * knee, 1e50 * knee) / knee) - centre) / scale
+        else:
+            standard = (plain - self.centre).clip(
+                -1e50 * self.scale, 1e50 * self.scale
+            ) / self.scale
         return np.asarray(np.sqrt(self.weight) * standard[:, None])
 
     def decode(self, coordinates: Doubles) -> Doubles:
         """The plain values at `coordinates`."""
-        return np.asarray(self.centre + self.scale * coordinates[:, 0] / np.sqrt(self.weight))
+        standard = coordinates[:, 0] / np.sqrt(self.weight)
+        if self.bend:
+            knee, centre, scale = self.bend
+            return np.asarray(knee * np.sinh(centre + scale * standard))
+        return np.asarray(self.centre + self.scale * standard)
 
     def tally(self, plain: Doubles, groups: Indices, n_groups: int) -> Doubles:
         """For each group of rows, the count of its values, and their sum measured from `centre`."""
@@ -160,7 +201,7 @@ class Numbers:
 
 
 # %% ../../../nbs/som/tables/columns.ipynb #da3488ae
-_MOST_LEVELS = 50
+_MOST_LEVELS, _MOST_PLACED = 250, 50
 _OTHER = "(other)"
 
 
@@ -171,12 +212,16 @@ def _level_keys(values: pd.Series) -> pd.Series:
 
 @dataclass(frozen=True)
 class Categories:
-    """A column of `levels`, the commonest first. A cell's plain value is its level's number."""
+    """A column of `levels`, the commonest first. A cell's plain value is its level's number.
+
+    It has `width` coordinates, and all the later levels share the last.
+    """
 
     name: Any
     weight: float
     levels: list[Any]
     scale: float
+    width: int
 
     @classmethod
     def fit(cls, values: pd.Series, weight: float, fewest: int = FEWEST_IN_A_SUMMARY) -> Self:
@@ -188,36 +233,50 @@ class Categories:
         cells = dict(zip(firsts, values.iloc[firsts.index].tolist(), strict=True))
         savable = {key: cell for key, cell in cells.items() if type(cell) in (bool, int, float)}
         levels = [savable.get(key, key) for key in shares.index]
-        variance = 1 - (shares**2).sum() - (1 - shares.sum()) ** 2
-        return cls(values.name, weight, levels, float(np.sqrt(max(variance, _LEAST_VARIANCE))))
+        placed = shares.head(_MOST_PLACED)
+        variance = max(1 - (placed**2).sum() - (1 - placed.sum()) ** 2, _LEAST_VARIANCE)
+        return cls(values.name, weight, levels, float(np.sqrt(variance)), len(placed) + 1)
+
+    def with_new_levels(self, cells: pd.Series, plain: Doubles) -> tuple[Self, Doubles]:
+        """A copy that also names the "(other)" levels of `cells`, and their new `plain` values."""
+        if not (unnamed := plain == len(self.levels)).any():
+            return self, plain
+        new, plain = self.fit(cells[unnamed], 0, fewest=1), plain.copy()
+        plain[unnamed] += new.read(cells[unnamed], Hints())
+        return replace(self, levels=self.levels + new.levels), plain
 
     @property
     def grain(self) -> Doubles:
         """For each coordinate, half of the least difference that the column can show."""
-        return np.full(len(self.levels) + 1, np.sqrt(self.weight) / self.scale / 2)
+        return np.full(self.width, np.sqrt(self.weight) / self.scale / 2)
 
     def read(self, cells: pd.Series, hints: Hints) -> Doubles:
         """The number of each cell's level. Any other level is one past the last."""
-        known = list(_level_keys(pd.Series(self.levels, dtype=object)))
-        loosely = {key.lower(): code for code, key in reversed(list(enumerate(known)))}
+        places, texts = pd.factorize(cells.astype("string[pyarrow]"))
+        exactly = {str(level): code for code, level in enumerate(self.levels)}
+        codes = [exactly.get(text) for text in texts]
+        found = self._match(pd.Series(texts)) if None in codes else codes
+        return np.asarray(np.array([*found, np.nan])[places])
+
+    def _match(self, texts: pd.Series) -> list[Any]:
+        """The level of each of `texts`, which need not be written just as the level is."""
+        keys = _level_keys(pd.Series(self.levels, dtype=object))
+        known = {key: code for code, key in enumerate(keys)}
+        loosely: dict[str, float] = {key.lower(): code for key, code in reversed(known.items())}
         if loosely.keys() <= {"true", "false"}:
             loosely |= {str(int(key == "true")): code for key, code in loosely.items()}
-        places, keys = pd.factorize(_level_keys(cells))
-        loosely, other = {"na": np.nan} | loosely, len(known)
-        codes = [known.index(k) if k in known else loosely.get(k.lower(), other) for k in keys]
-        return np.asarray(np.array([*codes, np.nan])[places])
+        loosely, other = {"na": np.nan, "": np.nan} | loosely, len(self.levels)
+        return [known.get(k, loosely.get(k.lower(), other)) for k in _level_keys(texts).fillna("")]
 
     def encode(self, plain: Doubles, *, limited: bool = True) -> Doubles:
-        """The coordinates, as (rows, levels + 1)."""
-        encoder = OneHotEncoder(categories=[np.arange(len(self.levels) + 1.0)], sparse_output=False)
-        coordinates: Doubles = encoder.fit_transform(np.nan_to_num(plain)[:, None])
-        coordinates[np.isnan(plain)] = np.nan
-        coordinates *= np.sqrt(self.weight) / self.scale
-        return coordinates
+        """The coordinates, as (rows, width)."""
+        ones = np.minimum(plain, self.width - 1)[:, None] == np.arange(self.width)
+        return np.where(np.isnan(plain)[:, None], np.nan, ones * np.sqrt(self.weight) / self.scale)
 
     def decode(self, coordinates: Doubles) -> Doubles:
         """The nearest level to each of `coordinates`."""
-        return np.asarray(coordinates[:, :-1].argmax(axis=1), float)
+        codes = coordinates.argmax(axis=1)
+        return np.where(codes < self.width - 1, codes, len(self.levels)).astype(float)
 
     def tally(self, plain: Doubles, groups: Indices, n_groups: int) -> Doubles:
         """For each group of rows, how many have each level."""
@@ -230,9 +289,8 @@ class Categories:
         return np.asarray(tally.sum(axis=1))
 
     def typical(self, tally: Doubles) -> Doubles:
-        """Each group's commonest level. It is "(other)" only if the group has no known level."""
-        kept = np.where(tally[:, :-1].any(axis=1), tally[:, :-1].argmax(axis=1), len(self.levels))
-        return np.where(tally.any(axis=1), kept, np.nan)
+        """Each group's commonest level, which is "(other)" if the unnamed ones outnumber it."""
+        return np.where(tally.any(axis=1), tally.argmax(axis=1), np.nan)
 
     def in_units(self, plain: Doubles) -> pd.Series:
         """The levels with the numbers `plain`."""
@@ -374,8 +432,18 @@ class Encoding:
         found, start = [], 0
         for place, column in enumerate(self.columns):
             if column.weight:
-                found.append((place, column, slice(start, start := start + len(column.grain))))
+                found.append((place, column, slice(start, start := start + column.width)))
         return found
+
+    @property
+    def by_name(self) -> list[tuple[int, Column, slice]]:
+        """`on_map` in the order of the names, in which all learning sees the columns."""
+        return sorted(self.on_map, key=lambda each: str(each[1].name))
+
+    @property
+    def order(self) -> Indices:
+        """The coordinates, in the order of `by_name`."""
+        return np.concatenate([np.arange(span.start, span.stop) for _, _, span in self.by_name])
 
     @property
     def drift_columns(self) -> list[tuple[int, Column]]:
@@ -410,10 +478,13 @@ class Encoding:
         """The columns by which to describe `table`, of which `read` gave `plain`, and their values.
 
         Ignored columns are fitted to `table` itself, so that they show nothing of other rows.
+        Categories gain the levels that `table` has and they lack.
         """
         found = {column.name: (column, plain[:, k]) for k, column in self.drift_columns}
         for name, cells in table.items():
-            if self.left_out.get(name) == IGNORED:
+            if name in found and isinstance(column := found[name][0], Categories):
+                found[name] = column.with_new_levels(cells, found[name][1])
+            elif self.left_out.get(name) == IGNORED:
                 fitted = _fit_column(cells, 0, hints(name))
                 if fitted.column and fitted.plain is not None:
                     found[name] = fitted.column, fitted.plain
@@ -422,7 +493,7 @@ class Encoding:
 
     def encode(self, plain: Doubles) -> Singles:
         """The coordinates of rows of `plain` values."""
-        width = len(self.grain)
+        width = self.on_map[-1][2].stop
         what = f"A table of {len(plain):,} rows and {width:,} coordinates"
         check_memory(what, 12 * len(plain) * width, "Use a sample, or fewer columns.")
         coordinates = np.empty((len(plain), width), np.float32)

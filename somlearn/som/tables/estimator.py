@@ -16,37 +16,48 @@ import pandas as pd
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from somlearn.som.tables.anomalies import (
-    Drift,
-    HeldOut,
-    best_nodes,
-    drift_marks,
-    train_and_hold_out,
+from somlearn.base.checks import (
+    Limits,
+    Pair,
+    Real,
+    Whole,
+    batches,
+    check_choice,
+    check_number,
+    generator,
 )
 
-from ...base.checks import Limits, Pair, Real, Whole, check_choice, check_number, generator
 from ...base.saving import Model, all_or_nothing, describe, rebuild
 from ...base.types import Doubles, Indices, Singles
 from ..engine.base import lattice_of, prototypes_of
 from ..engine.passes import add_up, is_dask
 from . import anomalies
+from .anomalies import Drift, HeldOut, Neighbours, Scorer, drift_marks
 from .cells import KINDS, LINE, Hints, Spelling
 from .clusters import Clustering, cluster
 from .columns import Categories, Column, Encoding, HintsOf, Numbers
 from .reading import as_table, open_table, sample_of
 from .summaries import GroupSummary
-from .training import choose_shape
+from .training import choose_shape, nearest, rearranged, train
 
 if TYPE_CHECKING:
     from somlearn.som.tables.explorer import Page
 
 # %% ../../../nbs/som/tables/estimator.ipynb #8e2e1b91
-_FEWEST_ROWS, _MOST_NODES = 5, 10_000
+_FEWEST_ROWS, _MOST_NODES, _MOST_SCORED = 5, 10_000, 40_000
 _NO_FLAGS = Hints()
+_Places = tuple[Indices, Indices]  # The node and the cluster of each row.
 
 
 def _is_auto(setting: Any) -> bool:
     return isinstance(setting, str) and setting == "auto"
+
+
+def _own_order(encoding: Encoding, plain: Doubles) -> Indices:
+    """The rows that have a value, shuffled in a way that depends only on their values."""
+    values = pd.DataFrame(plain[:, [place for place, _, _ in encoding.by_name]])
+    hashes = pd.util.hash_pandas_object(values.dropna(how="all"), index=False)
+    return np.asarray(hashes.sort_values().index)
 
 
 def _load_column(fields: dict[str, Any]) -> Column:
@@ -92,8 +103,11 @@ class TableMap(ClusterMixin, Model):
     left_out_ : a dict from each column that does not shape the map to the reason.
     n_clusters_ : the number of clusters. They are numbered from 0, the largest first.
     labels_ : the cluster of each training row, if they were in memory.
-    node_clusters_ : the cluster of each node, as (rows, columns).
-    threshold_ : the distance beyond which a row is an anomaly.
+    strength_ : "clear" or "weak", or "none" if the clusters only divide one cloud of rows.
+    stability_ : how well the clusters are found again without a quarter of the rows, as an
+        adjusted Rand index: 1 is perfectly. Clusters can be stable and yet be no real groups.
+    node_clusters_ : the cluster of most of each node's rows, as (rows, columns).
+    threshold_ : the score beyond which a row is an anomaly.
     som_ : the `SOM`, whose features are those of `encode`.
 
     Examples
@@ -123,8 +137,8 @@ class TableMap(ClusterMixin, Model):
         self._fit(X, _NO_FLAGS)
         return self
 
-    def _fit(self, X: Any, flags: Hints) -> Doubles:
-        """Map the rows of `X`, and give their plain values, or those of a sample of Dask's."""
+    def _fit(self, X: Any, flags: Hints) -> tuple[Doubles, _Places | None]:
+        """Map the rows of `X`. Gives their plain values and places, if they are in memory."""
         self._check_settings()
         whole, rng = open_table(X), generator(self.random_state)
         table = sample_of(whole, rng)
@@ -136,40 +150,56 @@ class TableMap(ClusterMixin, Model):
         ]:
             check_choice("column", name, list(table))
         encoding, plain = Encoding.fit(table, self.weights or {}, self._hints(flags))
-        coordinates = encoding.encode(plain)
-        shape = choose_shape(coordinates, rng) if _is_auto(self.shape) else tuple(self.shape)
-        som, held_out = train_and_hold_out(encoding, plain, coordinates, shape, rng, self.verbose)
-        nodes = best_nodes(som, coordinates)
-        count = None if _is_auto(self.n_clusters) else self.n_clusters
-        clustering = cluster(coordinates, nodes, prototypes_of(som), encoding.grain, count, rng)
         with all_or_nothing(self):
-            self.som_, self.threshold_ = som, held_out.limit(self.false_alarms)
+            self._encoding, self._false_alarms = encoding, self.false_alarms
+            self._learn(plain[_own_order(encoding, plain)], rng)
+            self._marks = [drift_marks(column, plain[:, k]) for k, column in encoding.drift_columns]
             self.n_features_in_ = table.shape[1]
             self.feature_names_in_ = np.array([str(name) for name in table], dtype=object)
-            self._encoding, self._held_out, self._clustering = encoding, held_out, clustering
-            self._marks = [drift_marks(column, plain[:, k]) for k, column in encoding.drift_columns]
-            self._false_alarms = self.false_alarms
             if is_dask(whole):
                 self.__dict__.pop("labels_", None)
-                counts, *tallies = self._tally_partitions(whole)
-            else:
-                if table is not whole:
-                    plain = encoding.read(whole, self._hints(flags), ignored=True)
-                    nodes = best_nodes(som, encoding.encode(plain))
-                self.labels_ = clustering.labels[nodes]
-                counts, *tallies = self._tally(plain, nodes)
-            n_columns = len(encoding.columns)
-            self._summary = GroupSummary(encoding.columns, counts, tallies[:n_columns])
-            self._profile = self._summary.merge(clustering.labels)
-            self._answers = tallies[n_columns:]
-        return plain
+                self._keep_tally(*self._tally_partitions(whole))
+                return plain, None
+            if table is not whole:
+                plain = encoding.read(whole, self._hints(flags), ignored=True)
+            places = self._place(plain)
+            self.labels_ = places[1]
+            self._keep_tally(*self._tally(plain, *places))
+        return plain, places
+
+    def _learn(self, plain: Doubles, rng: np.random.Generator) -> None:
+        """Learn the map, the clusters and the score, from rows of `plain` values."""
+        if len(plain) < _FEWEST_ROWS:
+            raise ValueError(f"A map needs {_FEWEST_ROWS} rows that have a value; got {len(plain)}")
+        encoding, seed = self._encoding, int(rng.integers(2**31))
+        X = encoding.encode(plain)
+        ordered = X.take(encoding.order, axis=1)
+        shape = choose_shape(ordered, rng) if _is_auto(self.shape) else tuple(self.shape)
+        self.som_ = rearranged(train(ordered, shape, seed, self.verbose), encoding.order)
+        del ordered
+        nodes = nearest(prototypes := prototypes_of(self.som_), X)
+
+        count = None if _is_auto(self.n_clusters) else self.n_clusters
+        self._clustering, groups = cluster(encoding, X, nodes, prototypes, count, seed)
+        if count and (found := self._clustering.labels.max() + 1) < count:
+            raise ValueError(
+                f"n_clusters is {count}, but these rows make only {found}. Ask for fewer."
+            )
+
+        some = rng.permutation(len(X))[:_MOST_SCORED]
+        filled = np.where(np.isnan(X[some]), prototypes[nodes[some]], X[some])
+        scales = self._clustering.scales[np.argsort(encoding.order)]
+        learnt = plain[some], filled, scales, groups[nodes[some]]
+        self._scorer, scores = anomalies.fit_scorer(encoding, *learnt)
+        self.threshold_ = float(np.quantile(scores, 1 - self.false_alarms, method="weibull"))
+        self._held_out = HeldOut.of(scores)
 
     def predict(self, X: Any) -> Any:
         """The cluster of each row: an array, which is Dask's if `X` is Dask's or a folder."""
         if is_dask(table := self._open(X)):
             return self.annotate(table)["cluster"].to_dask_array()
         coordinates = self.encode(table)
-        return self._clustering.labels[best_nodes(self.som_, coordinates)]
+        return self._clustering.predict(coordinates)
 
     def fit_predict(self, X: Any, y: Any = None) -> Any:
         """Map the rows of `X`, and give the cluster of each."""
@@ -185,8 +215,9 @@ class TableMap(ClusterMixin, Model):
         """Where each row lands, and how well it fits there, with the index of `X`.
 
         The columns are its `node`, that node's `row` and `column`, its `cluster`, its `distance`
-        to the node, whether it is an `anomaly`, and `cause`: the column that adds most to the
-        distance. A row with no value has no distance, and the map's most ordinary node.
+        to the node, a `score` that is higher for an odder row, whether that makes it an `anomaly`,
+        and `cause`: the column most to blame for the score. A row on a border may have another
+        cluster than its node. A row with no value has no score, and the most ordinary node.
         """
         if is_dask(table := self._open(X)):
             annotate = copy(self)._annotate_partition  # A later `fit` must not change the result.
@@ -267,12 +298,24 @@ class TableMap(ClusterMixin, Model):
     def node_clusters_(self) -> Indices:
         """The cluster of each node, as (rows, columns)."""
         check_is_fitted(self)
-        return self._clustering.labels.reshape(self.som_.weights_.shape[:2]).copy()
+        return self._node_clusters.reshape(self.som_.weights_.shape[:2]).copy()
 
     @property
     def n_clusters_(self) -> int:
         """The number of clusters."""
-        return int(self.node_clusters_.max()) + 1
+        return len(self._by_cluster().counts)
+
+    @property
+    def strength_(self) -> str:
+        """Whether the clusters are real groups: "clear", "weak" or "none"."""
+        check_is_fitted(self)
+        return self._clustering.strength
+
+    @property
+    def stability_(self) -> float:
+        """The adjusted Rand index between the clusters and those of resampled rows."""
+        check_is_fitted(self)
+        return self._clustering.stability
 
     @property
     def nodes_(self) -> pd.DataFrame:
@@ -349,17 +392,33 @@ class TableMap(ClusterMixin, Model):
 
     def _drift(self, table: pd.DataFrame, plain: Doubles, found: pd.DataFrame) -> Drift:
         """The drift of `table`, whose `plain` values have the annotations `found`."""
-        watched = [column.name for _, column in self._encoding.drift_columns]
-        answered = zip(watched, self._answers, self._count_answers(plain), strict=True)
-        columns = {name: (old, new) for name, old, new in answered if name in table}
-        old = self._summary.counts, self._held_out
-        new = found.node.to_numpy(), found.distance.to_numpy()
-        return anomalies.compare_rows(columns, *old, *new, lattice_of(self.som_))
+        answered = zip(
+            self._encoding.drift_columns, self._answers, self._count_answers(plain), strict=True
+        )
+        columns = [(each, old, new) for (_, each), old, new in answered if each.name in table]
+        new = found.node.to_numpy(), found.score.to_numpy()
+        return anomalies.compare_rows(columns, self._summary.counts, self._held_out, *new)
 
-    def _tally(self, plain: Doubles, nodes: Indices) -> tuple[Any, ...]:
+    def _place(self, plain: Doubles) -> _Places:
+        X = self._encoding.encode(plain)
+        return nearest(prototypes_of(self.som_), X), self._clustering.predict(X)
+
+    def _tally(self, plain: Doubles, nodes: Indices, clusters: Indices) -> tuple[Any, ...]:
         """The counts and sums that the map keeps of some rows. Those of several parts add up."""
-        summary = GroupSummary.of(self._encoding.columns, plain, nodes, self.node_clusters_.size)
-        return summary.counts, *summary.tallies, *self._count_answers(plain)
+        hits = np.zeros((lattice_of(self.som_).n_nodes, self._clustering.labels.max() + 1), np.intp)
+        np.add.at(hits, (nodes, clusters), 1)
+        by_node = GroupSummary.of(self._encoding.columns, plain, nodes, hits.shape[0])
+        by_cluster = GroupSummary.of(self._encoding.columns, plain, clusters, hits.shape[1])
+        return hits, *by_node.tallies, *by_cluster.tallies, *self._count_answers(plain)
+
+    def _keep_tally(self, hits: Indices, *tallies: Any) -> None:
+        """Keep the `_tally` of all the rows. A node with none has its prototype's cluster."""
+        n = len(columns := self._encoding.columns)
+        self._summary = GroupSummary(columns, hits.sum(axis=1), list(tallies[:n]))
+        self._profile = GroupSummary(columns, hits.sum(axis=0), list(tallies[n : 2 * n]))
+        self._answers = list(tallies[2 * n :])
+        otherwise = self._clustering.predict(prototypes_of(self.som_))
+        self._node_clusters = np.where(hits.any(axis=1), hits.argmax(axis=1), otherwise)
 
     def _tally_partitions(self, table: Any) -> tuple[Any, ...]:
         """The `_tally` of a whole Dask DataFrame, computed by its workers."""
@@ -367,9 +426,10 @@ class TableMap(ClusterMixin, Model):
 
         def tally(part: pd.DataFrame) -> tuple[Any, ...]:
             if not len(part):
-                return self._tally(np.empty((0, len(self._encoding.columns))), np.empty(0, int))
+                plain = np.empty((0, len(self._encoding.columns)))
+                return self._tally(plain, *np.empty((2, 0), np.intp))
             plain = self._read(part, ignored=True)
-            return self._tally(plain, best_nodes(self.som_, self._encoding.encode(plain)))
+            return self._tally(plain, *self._place(plain))
 
         return add_up(list(map(delayed(tally), table.to_delayed())))
 
@@ -378,29 +438,31 @@ class TableMap(ClusterMixin, Model):
         # Parquet needs to know the type of the causes, even if there are none.
         return self._annotate(plain)[: len(part)].astype({"cause": "string"}).set_axis(part.index)
 
-    def _annotate(self, plain: Doubles) -> pd.DataFrame:
-        nodes = best_nodes(self.som_, self._encoding.encode(plain))
-        distances, worst = anomalies.distances_and_causes(self._encoding, plain, self.som_, nodes)
+    def _annotate(self, plain: Doubles, places: _Places | None = None) -> pd.DataFrame:
+        (nodes, clusters), encoding = places or self._place(plain), self._encoding
+        (distances, scores), worst = np.empty((2, len(plain))), np.empty(len(plain), np.intp)
+        prototypes = prototypes_of(self.som_)
+        for part in batches(len(plain), 2**21 // (prototypes.shape[1] + 100) + 1):
+            distances[part] = anomalies.distances_to(encoding, plain[part], prototypes[nodes[part]])
+            scores[part], worst[part] = self._scorer.score(encoding, plain[part])
         rows, columns = lattice_of(self.som_).places(nodes)
-        names = pd.Series([*(column.name for column in self._encoding.columns), None], dtype=object)
-        return pd.DataFrame({"node": nodes, "row": rows, "column": columns}).assign(
-            cluster=self._clustering.labels[nodes],
-            distance=distances,
-            anomaly=distances > self.threshold_,
-            cause=names.iloc[worst].reset_index(drop=True),
-        )
+        names = pd.Series([*(column.name for column in encoding.columns), None], dtype=object)
+        found = {"node": nodes, "row": rows, "column": columns, "cluster": clusters}
+        found |= {"distance": distances, "score": scores, "anomaly": scores > self.threshold_}
+        return pd.DataFrame(found).assign(cause=names.iloc[worst].reset_index(drop=True))
 
     def _state(self) -> dict[str, Any]:
         state = super()._state()
         if "som_" not in state:
             return state
         encoding, kept = self._encoding, [place for place, _ in self._encoding.drift_columns]
-        nodes = self._summary.without_small_groups(self._clustering.labels)
+        nodes = self._summary.without_small_groups(self._node_clusters)
         clusters = self._profile.without_small_groups(np.arange(self.n_clusters_))
         return state | {
             "som_": describe(self.som_),
             "_encoding": vars(encoding) | {"columns": [asdict(encoding.columns[k]) for k in kept]},
             "_held_out": vars(self._held_out),
+            "_scorer": asdict(self._scorer.renumbered(kept)),
             "_clustering": vars(self._clustering),
             "_summary": [nodes.counts, [nodes.tallies[k] for k in kept]],
             "_profile": [clusters.counts, [clusters.tallies[k] for k in kept]],
@@ -413,6 +475,8 @@ class TableMap(ClusterMixin, Model):
             self.som_ = rebuild(state["som_"])
             self._encoding = Encoding(**state["_encoding"] | {"columns": columns})
             self._held_out = HeldOut(**state["_held_out"])
+            neighbours = Neighbours(**state["_scorer"]["neighbours"])
+            self._scorer = Scorer(**state["_scorer"] | {"neighbours": neighbours})
             self._clustering = Clustering(**state["_clustering"])
             self._summary = GroupSummary(columns, *state["_summary"])
             self._profile = GroupSummary(columns, *state["_profile"])
@@ -426,13 +490,16 @@ class TableMap(ClusterMixin, Model):
 # %% ../../../nbs/som/tables/estimator.ipynb #9beba306
 @dataclass(frozen=True)
 class Survey:
-    """Some `rows` on a fitted `table`: their `annotations`, summary by node, and perhaps drift."""
+    """Some `rows` on a fitted `table`: their `annotations`, summaries, and perhaps drift."""
 
     table: TableMap
     rows: pd.DataFrame  # The cells as they were written, without the dropped columns.
     values: dict[Any, Doubles]  # Those cells as numbers, for each column of numbers or dates.
     annotations: pd.DataFrame
     by_node: GroupSummary
+    by_cluster: GroupSummary  # By each row's own cluster, which need not be its node's.
+    old_by_cluster: GroupSummary  # The training rows, in the same columns.
+    old_hits: Indices  # The number of training rows on each node.
     planes: dict[Any, Doubles]  # The plain value of each column on the map, at every prototype.
     false_alarms: float  # As it was when the map was fitted.
     drift: Drift | None
@@ -447,16 +514,19 @@ def survey_rows(
     test_drift: bool = False,
 ) -> Survey:
     """Place `rows` on the map of `table`, which may first be `fit` to them, and summarize them."""
-    plain = table._fit(rows, flags) if fit else table._read(rows, flags)
-    found, encoding = table._annotate(plain), table._encoding
+    plain, places = table._fit(rows, flags) if fit else (table._read(rows, flags), None)
+    found, encoding = table._annotate(plain, places), table._encoding
     rows = rows.drop(columns=[name for name in rows if (table.kinds or {}).get(name) == "drop"])
     columns, own = encoding.describe(rows, plain, table._hints(flags))
     by_node = GroupSummary.of(columns, own, found.node.to_numpy(), table.node_clusters_.size)
+    by_cluster = GroupSummary.of(columns, own, found.cluster.to_numpy(), table.n_clusters_)
+    old = table._profile.for_columns(columns, [each.name for _, each in encoding.drift_columns])
     values = {each.name: own[:, k] for k, each in enumerate(columns) if isinstance(each, Numbers)}
-    planes = encoding.decode(prototypes_of(table.som_))
+    planes = replace(encoding, columns=columns).decode(prototypes_of(table.som_))
     drift = table._drift(rows, plain, found) if test_drift else None
     rows = rows.reset_index(drop=True) if rows.index.name == LINE else rows
-    return Survey(table, rows, values, found, by_node, planes, table._false_alarms, drift)
+    summaries = by_node, by_cluster, old, table._summary.counts
+    return Survey(table, rows, values, found, *summaries, planes, table._false_alarms, drift)
 
 
 def encoding_of(table: TableMap) -> Encoding:
@@ -465,5 +535,5 @@ def encoding_of(table: TableMap) -> Encoding:
 
 
 def clustering_of(table: TableMap) -> Clustering:
-    """The clusters of a fitted `table`, with the tree and the scores that chose them."""
+    """The clusters of a fitted `table`, with the scores that chose them."""
     return table._clustering

@@ -24,7 +24,7 @@ from ..engine.base import lattice_of
 from .anomalies import Drift
 from .clusters import rank_in_node
 from .columns import Categories, Column
-from .estimator import Survey, TableMap, clustering_of
+from .estimator import Survey, clustering_of
 from .summaries import GroupSummary
 from .writing import FORMULA, rows_table
 
@@ -100,7 +100,7 @@ def _fields_that_fit(survey: Survey, room: int) -> list[Json]:
         return [_field(cells, own if own is None else own[chosen]) for (_, cells), own in pairs]
 
     turns = rank_in_node(found.node.to_numpy(), np.random.default_rng(0))
-    order: Indices = np.argsort(np.where(found.anomaly, -1 - found.distance, turns), kind="stable")
+    order: Indices = np.argsort(np.where(found.anomaly, -1 - found.score, turns), kind="stable")
     trial = fields(tried := order[:: len(order) // 5000 + 1])
     per_row = _size(trial) / len(tried)
     # However many the anomalies, a quarter of the room is for ordinary rows.
@@ -143,18 +143,6 @@ def _drift(drift: Drift, old: GroupSummary, new: GroupSummary) -> Json:
 
 
 # %% ../../../nbs/som/tables/explorer.ipynb #df07b9aa
-def _strength(table: TableMap) -> str:
-    """How far the clusters can be trusted, in a sentence."""
-    if table.n_clusters_ == 1:
-        return ""
-    found = clustering_of(table)
-    silhouette = found.silhouettes[found.counts == table.n_clusters_][0]
-    verdict = "are distinct" if silhouette >= 0.5 else "are fairly distinct"
-    if silhouette < 0.25:
-        verdict = "overlap, so their borders are only a convenience"
-    return f"These clusters {verdict} (mean silhouette {silhouette:.2f})."
-
-
 def _notes(survey: Survey, n_shown: int, lacks_columns: bool) -> dict[str, str]:
     """The page's sentences, by the id of their element."""
     table, found = survey.table, survey.annotations
@@ -171,13 +159,13 @@ def _notes(survey: Survey, n_shown: int, lacks_columns: bool) -> dict[str, str]:
     ) * (n_shown < len(found))
     sample += "The page has room for only the first of the table's columns. " * lacks_columns
     limit = (
-        f"An anomaly is a row further than {table.threshold_:.2f} from its node, as about "
-        f"{100 * survey.false_alarms:g}% of new, ordinary rows are."
+        f"An anomaly is a row with a score over {table.threshold_:.2f}, as about "
+        f"{100 * survey.false_alarms:g}% of new, ordinary rows have."
     )
     rest = "For the rest, see the rows.csv that “somlearn map” writes, or annotate in Python."
     notes = {"summary": summary, "sample": sample and sample + rest, "limit": limit}
     if not (drift := survey.drift):
-        return notes | {"strength": _strength(table)}
+        return notes | {"strength": clustering_of(table).in_words() * (table.n_clusters_ > 1)}
     verdict = (
         "These rows differ" if drift.p_value < 0.05 else "There is no sign that these rows differ"
     )
@@ -192,7 +180,7 @@ def _page_data(survey: Survey) -> Json:
     """All that the page's script needs."""
     table, rows, found, by_node = survey.table, survey.rows, survey.annotations, survey.by_node
     lattice, labels = lattice_of(table.som_), table.node_clusters_.ravel()
-    by_cluster = by_node.merge(labels)
+    by_cluster = survey.by_cluster
     nodes = pd.DataFrame(lattice.coordinates().round(3), columns=["x", "y"]).assign(
         cluster=labels,
         count=by_node.counts,
@@ -202,8 +190,8 @@ def _page_data(survey: Survey) -> Json:
     clusters = pd.DataFrame({"count": by_cluster.counts, "traits": _traits(by_cluster)})
     if survey.drift:
         nodes["old_count"], clusters["old_count"] = (
-            table._summary.counts,
-            table._by_cluster().counts,
+            survey.old_hits,
+            survey.old_by_cluster.counts,
         )
     counts = np.array([*by_node.counts, *by_cluster.counts, len(rows)])
     columns, room = [], _PROFILES_ROOM
@@ -219,11 +207,11 @@ def _page_data(survey: Survey) -> Json:
         "nodes": nodes.to_dict("records"),
         "clusters": clusters.to_dict("records"),
         "columns": columns,
-        "drift": survey.drift and _drift(survey.drift, table._profile, by_node),
+        "drift": survey.drift and _drift(survey.drift, survey.old_by_cluster, by_node),
         "left_out": [f"{name}: {reason}" for name, reason in table.left_out_.items()],
         "n_rows": len(rows),
         "n_annotations": found.shape[1],
-        "oddness": "distance",
+        "oddness": "score",
         "formula": FORMULA,
     }
     fields = _fields_that_fit(survey, _ROOM - _size(data))

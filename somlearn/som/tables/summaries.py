@@ -61,11 +61,16 @@ class GroupSummary:
         tallies = [column.tally(plain[:, k], groups, n_groups) for k, column in enumerate(columns)]
         return cls(columns, np.bincount(groups, minlength=n_groups), tallies)
 
-    def merge(self, into: Indices) -> "GroupSummary":
-        """Add the groups up into larger ones. `into` gives the larger group of each."""
-        members = (np.arange(into.max() + 1)[:, None] == into).astype(np.intp)
-        tallies = [members @ each for each in self.tallies]
-        return GroupSummary(self.columns, members @ self.counts, tallies)
+    def for_columns(self, columns: list[Column], names: list[Any]) -> "GroupSummary":
+        """The summary by `columns`, which may have further levels. Only `names` have values."""
+        ours = {each.name: tally for each, tally in zip(self.columns, self.tallies, strict=True)}
+        tallies = [each.tally(np.empty(0), np.empty(0, int), len(self.counts)) for each in columns]
+        tallies = [each.astype(float) for each in tallies]
+        for column, tally in zip(columns, tallies, strict=True):
+            if column.name in names:
+                known = ours[column.name]
+                tally[:, : known.shape[1] - 1], tally[:, -1] = known[:, :-1], known[:, -1]
+        return GroupSummary(columns, self.counts, tallies)
 
     def totals(self) -> dict[Any, Doubles]:
         """The tally of all the groups together, by the name of its column."""

@@ -528,7 +528,7 @@ for (const [label, group] of [["The map", mapViews], ["Columns", columns]]) {
   menu.append("optgroup").attr("label", label).selectAll("option").data(group).join("option").text(short);
 }
 
-const shownFields = [["Node", ours.node], ["Cluster", ours.cluster], ["Distance", ours[data.oddness]], ["Anomaly in", ours.cause]];
+const shownFields = [["Node", ours.node], ["Cluster", ours.cluster], ["Score", ours[data.oddness]], ["Anomaly in", ours.cause]];
 const header = d3.select("#rows").append("thead").append("tr");
 const headings = header.selectAll("th").data([...shownFields, ...theirs.map((field) => [short(field), field])]).join("th")
   .attr("scope", "col").classed("number", ([, field]) => field.n_values);
