@@ -1,6 +1,7 @@
 """The page of a TableMap, in a real browser."""
 
 import csv
+import json
 import os
 import shutil
 
@@ -384,11 +385,12 @@ def test_with_a_model_the_page_leads_with_drift(browser, visit, orders, tmp_path
     )
     find = visit(tmp_path / "out/map.html")
     assert find("h2")[0].text.startswith("These rows differ")
-    assert (
-        f"amount mean {old.amount.mean():.0f} mean {new.amount.mean():.0f}"
-        in find("#changes")[0].text
-    )
-    assert "sex" not in find("#changes")[0].text and "silhouette" not in find("main")[0].text
+    before, after = next(
+        line for line in each(browser, "#changes tr", "innerText") if "amount" in line
+    ).split("\t")[1:3]
+    assert before == f"mean {old.amount.mean():.0f} · 67% under 300"
+    assert after == f"mean {new.amount.mean():.0f} · 20% under 300"
+    assert "sex" not in find("#changes")[0].text and "stability" not in find("main")[0].text
     assert "160 rows (80%; 33.3% of the old rows)" in find("#clusters")[0].text
     fills = each(browser, ".node", "style.fill.match(/[0-9]+/g)")
     red, _, blue = np.array(fills, int)[old.node].T
@@ -399,3 +401,21 @@ def test_to_html_finds_no_drift_in_the_training_rows(visit, table, rows, tmp_pat
     table.to_html(tmp_path / "map.html", rows, drift=True)
     find = visit(tmp_path / "map.html")
     assert find("h2")[0].text.startswith("There is no sign") and not find("#changes tr")
+
+
+def test_drift_names_a_new_level_and_no_level_that_was_only_too_rare_to_name():
+    rng = np.random.default_rng(0)
+    old, new = (
+        pd.DataFrame({"x": rng.normal(size=1500), "shop": rng.integers(0, 120, 1500)})
+        for _ in range(2)
+    )
+    new.loc[:299, "shop"] = 999
+    table = TableMap(shape=(3, 3), n_clusters=2, kinds={"shop": "category"}, random_state=0).fit(
+        old
+    )
+    text = table.to_html(None, new, drift=True).text
+    (shop,) = json.loads(text.split('type="application/json">')[1].split("</script>")[0])["drift"][
+        "columns"
+    ]
+    assert (shop["old"][0], shop["new"][0]) == ("few or no 999", "20% 999")
+    assert not any("few" in text for text in shop["old"][1:]) and "other" not in str(shop)

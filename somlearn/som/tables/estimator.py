@@ -500,6 +500,7 @@ class Survey:
     by_cluster: GroupSummary  # By each row's own cluster, which need not be its node's.
     old_by_cluster: GroupSummary  # The training rows, in the same columns.
     old_hits: Indices  # The number of training rows on each node.
+    old_answers: dict[Any, tuple[Doubles, Indices]]  # By column, its marks and `count_answers`.
     planes: dict[Any, Doubles]  # The plain value of each column on the map, at every prototype.
     false_alarms: float  # As it was when the map was fitted.
     drift: Drift | None
@@ -520,12 +521,14 @@ def survey_rows(
     columns, own = encoding.describe(rows, plain, table._hints(flags))
     by_node = GroupSummary.of(columns, own, found.node.to_numpy(), table.node_clusters_.size)
     by_cluster = GroupSummary.of(columns, own, found.cluster.to_numpy(), table.n_clusters_)
-    old = table._profile.for_columns(columns, [each.name for _, each in encoding.drift_columns])
+    watched = [each.name for _, each in encoding.drift_columns]
+    old = table._profile.for_columns(columns, watched)
+    answers = dict(zip(watched, zip(table._marks, table._answers, strict=True), strict=True))
     values = {each.name: own[:, k] for k, each in enumerate(columns) if isinstance(each, Numbers)}
     planes = replace(encoding, columns=columns).decode(prototypes_of(table.som_))
     drift = table._drift(rows, plain, found) if test_drift else None
     rows = rows.reset_index(drop=True) if rows.index.name == LINE else rows
-    summaries = by_node, by_cluster, old, table._summary.counts
+    summaries = by_node, by_cluster, old, table._summary.counts, answers
     return Survey(table, rows, values, found, *summaries, planes, table._false_alarms, drift)
 
 

@@ -21,7 +21,7 @@ import pandas as pd
 from ...base.files import write_atomically
 from ...base.types import Doubles, Indices
 from ..engine.base import lattice_of
-from .anomalies import Drift
+from .anomalies import Drift, count_answers
 from .clusters import rank_in_node
 from .columns import Categories, Column
 from .estimator import Survey, clustering_of
@@ -109,37 +109,50 @@ def _fields_that_fit(survey: Survey, room: int) -> list[Json]:
 
 
 # %% ../../../nbs/som/tables/explorer.ipynb #61a08b32
-def _old_and_new(column: Column, tally: Doubles, counts: Indices) -> Json:
-    """A column's mean, or the levels that changed most, and its gaps, in two groups of rows."""
-    n_values = column.n_values(tally)
+def _levels_compared(column: Categories, shares: Doubles) -> list[list[str]]:
+    """The old and the new `shares` of the three levels that changed most, in words."""
+    unnamed = (shares[0] == 0) & (shares[0, -1] > 0)
+    rare = unnamed & (shares[1] <= min(shares[0, -1], 0.05))
+    shares[1, -1] += shares[1, rare].sum()
+    shares[1, rare] = 0
+    change = np.abs(shares[1] - shares[0])
+    levels = [k for k in np.argsort(-change, kind="stable")[:3] if change[k] >= 0.01]
+    names = column.in_words(np.arange(shares.shape[1], dtype=float))
+    old, new = ([f"{share:.0%}" for share in each] for each in shares)
+    words = np.where(unnamed, "few or no", old), new
+    return [[f"{each[k]} {names[k]}" for k in levels] for each in words]
+
+
+def _old_and_new(survey: Survey, column: Column, tally: Doubles) -> Json:
+    """A column's values and gaps in the old rows and in the new, which are the rows of `tally`."""
+    marks, old = survey.old_answers[column.name]
+    sizes = np.array([survey.old_hits.sum(), len(survey.rows)])
+    n_values = np.array([sizes[0] - old[-1], column.n_values(tally)[1]])
     if isinstance(column, Categories):
-        shares = tally / n_values[:, None].clip(min=1)
-        levels = np.argsort(-np.abs(shares[1] - shares[0]), kind="stable")[:3]
-        levels = levels[shares[:, levels].any(axis=0)]
-        names = column.in_words(levels.astype(float))
-        lines = [list(map("{:.0%} {}".format, each, names)) for each in shares[:, levels]]
+        lines = _levels_compared(column, tally / column.n_values(tally)[:, None].clip(min=1))
     else:
-        lines = [[text and f"mean {text}"] for text in column.in_words(column.typical(tally))]
-    if (gaps := 1 - n_values / counts).max() > 0.005:
-        lines = [[*each, f"{share:.0%} gaps"] for each, share in zip(lines, gaps, strict=True)]
+        new = count_answers(column, survey.values[column.name], marks)
+        shares = np.array([old, new])[:, :-1] / n_values[:, None].clip(min=1)
+        most = np.abs(shares[1] - shares[0]).argmax()
+        limits = [f"{how} {text}" for how in ("under", "up to") for text in column.in_words(marks)]
+        pairs = zip(column.in_words(column.typical(tally)), shares[:, most], strict=True)
+        lines = [[f"mean {mean}", f"{share:.0%} {limits[most]}"] for mean, share in pairs]
+    if (gaps := 1 - n_values / sizes).max() > 0.005:
+        lines = [[*lines[k] * bool(n_values[k]), f"{gaps[k]:.0%} gaps"] for k in (0, 1)]
     return {"name": str(column.name), "old": lines[0], "new": lines[1]}
 
 
-def _drift(drift: Drift, old: GroupSummary, new: GroupSummary) -> Json:
-    """What the page shows of the `drift` from the `old` rows to the `new`."""
-    changed = bool(drift.p_value < 0.05)
-    counts = np.array([old.counts.sum(), new.counts.sum()])
-    known, totals = {column.name: column for column in new.columns}, (old.totals(), new.totals())
-    columns = []
-    for name, change in drift.columns[changed & (drift.column_p_values < 0.05)].items():
-        tally = np.array([each[name] for each in totals])
-        columns.append(_old_and_new(known[name], tally, counts) | {"change": change})
-    return {
-        "changed": changed,
-        "n_old": int(counts[0]),
-        "nodes": drift.nodes.round(6).tolist(),
-        "columns": columns,
-    }
+def _drift(survey: Survey, drift: Drift) -> Json:
+    """What the page shows of the `drift` from the map's own rows to those of the `survey`."""
+    known = {column.name: column for column in survey.by_cluster.columns}
+    old, new = survey.old_by_cluster.totals(), survey.by_cluster.totals()
+    changed = drift.columns[(drift.p_value < 0.05) & (drift.column_p_values < 0.05)]
+    columns = [
+        _old_and_new(survey, known[name], np.array([old[name], new[name]])) | {"change": change}
+        for name, change in changed.items()
+    ]
+    counts = [*survey.old_hits.tolist(), *survey.old_by_cluster.counts.tolist()]
+    return {"p_value": drift.p_value, "columns": columns, "old_sizes": counts}
 
 
 # %% ../../../nbs/som/tables/explorer.ipynb #df07b9aa
@@ -163,17 +176,11 @@ def _notes(survey: Survey, n_shown: int, lacks_columns: bool) -> dict[str, str]:
         f"{100 * survey.false_alarms:g}% of new, ordinary rows have."
     )
     rest = "For the rest, see the rows.csv that “somlearn map” writes, or annotate in Python."
+    strength = clustering_of(table).in_words()
+    if survey.drift:
+        strength = "The clusters were found in the old rows, and are described here by the new."
     notes = {"summary": summary, "sample": sample and sample + rest, "limit": limit}
-    if not (drift := survey.drift):
-        return notes | {"strength": clustering_of(table).in_words() * (table.n_clusters_ > 1)}
-    verdict = (
-        "These rows differ" if drift.p_value < 0.05 else "There is no sign that these rows differ"
-    )
-    chance = "p < 0.001" if drift.p_value < 0.001 else f"p = {drift.p_value:.2g}"
-    return notes | {
-        "verdict": f"{verdict} from those that the map was fitted on ({chance}).",
-        "strength": "The clusters were found in the old rows, and are described here by the new.",
-    }
+    return notes | {"strength": strength * (table.n_clusters_ > 1)}
 
 
 def _page_data(survey: Survey) -> Json:
@@ -184,15 +191,13 @@ def _page_data(survey: Survey) -> Json:
     nodes = pd.DataFrame(lattice.coordinates().round(3), columns=["x", "y"]).assign(
         cluster=labels,
         count=by_node.counts,
-        anomalies=np.bincount(found.node[found.anomaly], minlength=lattice.n_nodes),
+        strangers=np.bincount(
+            found.node[found.cluster != labels[found.node]], minlength=len(labels)
+        ),
+        anomalies=np.bincount(found.node[found.anomaly], minlength=len(labels)),
         apart=table.som_.u_matrix().ravel().round(2),
     )
     clusters = pd.DataFrame({"count": by_cluster.counts, "traits": _traits(by_cluster)})
-    if survey.drift:
-        nodes["old_count"], clusters["old_count"] = (
-            survey.old_hits,
-            survey.old_by_cluster.counts,
-        )
     counts = np.array([*by_node.counts, *by_cluster.counts, len(rows)])
     columns, room = [], _PROFILES_ROOM
     for k, column in enumerate(by_node.columns[:_MOST_COLUMNS]):
@@ -207,11 +212,11 @@ def _page_data(survey: Survey) -> Json:
         "nodes": nodes.to_dict("records"),
         "clusters": clusters.to_dict("records"),
         "columns": columns,
-        "drift": survey.drift and _drift(survey.drift, survey.old_by_cluster, by_node),
+        "drift": survey.drift and _drift(survey, survey.drift),
         "left_out": [f"{name}: {reason}" for name, reason in table.left_out_.items()],
         "n_rows": len(rows),
         "n_annotations": found.shape[1],
-        "oddness": "score",
+        "strength": table.strength_,
         "formula": FORMULA,
     }
     fields = _fields_that_fit(survey, _ROOM - _size(data))

@@ -7,6 +7,9 @@ const { nodes, clusters, columns, drift } = data;
 // A group is a node, a cluster or the whole table, in that order. A column has an entry for each.
 const WHOLE = nodes.length + clusters.length;
 const sizes = [...nodes, ...clusters, { count: data.n_rows }].map((group) => group.count);
+const nOld = drift && d3.sum(drift.old_sizes.slice(nodes.length));
+const oldShare = (group) => drift.old_sizes[group] / nOld;
+const hasDrifted = drift?.p_value < 0.05;
 // A row is a number. A field holds one column of the rows: its distinct texts, and each row's place among them.
 const { fields } = data;
 const rows = d3.range(fields[0].codes.length);
@@ -40,6 +43,7 @@ function change(choices, ...redraws) {
 
 const count = d3.format(",");
 const some = (n, word) => `${count(n)} ${word}${n === 1 ? "" : "s"}`;
+const points = (change) => `${d3.format(".2~r")(100 * change)} points`;
 const show = (selector, visible) => d3.select(selector).property("hidden", !visible);
 
 function percent(share) {
@@ -55,7 +59,8 @@ function shorten(names) {
     const parting = d3.range(alike[0].length + 1).find((k) => alike.some((name) => name[k] !== alike[0][k]));
     const shared = alike[0].slice(0, parting).replace(/(?<=[\s_.-])[^\s_.-]{0,10}$/, "");
     const rests = shorten(alike.map((name) => name.slice(shared.length)));
-    alike.forEach((name) => short.set(name, `${shared.slice(0, 24).replace(/\s\S*$/, "")}… ${rests.get(name.slice(shared.length))}`));
+    const head = shared.slice(0, 24).replace(/\s\S*$/, "");
+    alike.forEach((name) => short.set(name, `${head}… ${rests.get(name.slice(shared.length))}`));
   }
   return short;
 }
@@ -117,7 +122,7 @@ const clusterView = { name: "Cluster", levels: clusters.map((_, k) => `Cluster $
 // One node has too few rows to show a trend, so each is averaged with its neighbours.
 const driftView = drift && {
   name: "Where rows came and went",
-  value: data.neighbours.map((others, node) => d3.mean([node, ...others], (each) => drift.nodes[each])),
+  value: data.neighbours.map((others, node) => d3.mean([node, ...others], (each) => sizes[each] / data.n_rows - oldShare(each))),
 };
 const mapViews = [
   ...(drift ? [driftView] : []),
@@ -165,12 +170,11 @@ function colourScale(view, known) {
   }
   if (view === driftView) {
     // Chance alone moves the mean share of seven nodes by about this much, which must look pale.
-    const chance = Math.sqrt((1 / data.n_rows + 1 / drift.n_old) / nodes.length / 7);
-    const most = Math.max(d3.max(view.value, Math.abs), (drift.changed ? 4 : 8) * chance);
+    const chance = Math.sqrt((1 / data.n_rows + 1 / nOld) / nodes.length / 7);
+    const [went, came] = d3.extent(view.value).map((end) => Math.max(Math.abs(end), (hasDrifted ? 4 : 8) * chance));
     const ramp = d3.piecewise(["#08519c", "#9ecae1", "#f0f0f0", "#fdbe85", "#a63603"]);
-    const points = d3.format(".2~r")(100 * most);
-    addRamp(ramp, `went: −${points}`, `came: +${points} points`);
-    return d3.scaleSequential([-most, most], ramp);
+    addRamp(ramp, `went: −${points(went)}`, `came: +${points(came)}`);
+    return d3.scaleDiverging([-went, 0, came], ramp);
   }
   const measured = known.filter((node) => !isEstimate(view, node));
   const ends = [d3.least, d3.greatest].map((pick) => pick(measured.length ? measured : known, (node) => view.value[node]));
@@ -248,10 +252,12 @@ function pointAt(node) {
   pointed = node;
   cursor.attr("d", outline(node));
   const view = views[state.view];
-  const lines = [`Node ${node}, cluster ${nodes[node].cluster}`, some(sizes[node], "row")];
+  const { cluster, strangers } = nodes[node];
+  const mixed = strangers ? `, ${count(strangers)} in another cluster` : "";
+  const lines = [`Node ${node}, cluster ${cluster}`, some(sizes[node], "row") + mixed];
   if (view === driftView) {
     const share = sizes[node] / data.n_rows;
-    lines.push(`${percent(share)} of the new rows, ${percent(nodes[node].old_count / drift.n_old)} of the old`);
+    lines.push(`${percent(share)} of the new rows, ${percent(oldShare(node))} of the old`);
   } else if (view !== clusterView) lines.push(`${short(view)}: ${textOf(view, node) || "no value"}`, gapsIn(view, node));
   const tip = show("#tip", true).text(lines.join("\n").trim());
   const [hex, card, box] = [cells.nodes()[node], tip.node().parentNode, tip.node()]
@@ -396,7 +402,7 @@ function findRows() {
   places = wanted.flat();
   listed = matching.filter((row) => (!odd || isOdd(row))
     && (node === null || nodeOf(row) === node) && (cluster === null || +cell(ours.cluster, row) === cluster));
-  if (odd) listed = sortedBy(listed, ours[data.oddness], true);
+  if (odd) listed = sortedBy(listed, ours.score, true);
   if (sort !== null) listed = sortedBy(listed, fields[sort], descending);
   else if (terms.length) {
     const exact = exactness(terms);
@@ -416,8 +422,8 @@ function findRows() {
   headings.attr("aria-sort", ([, field]) => (field === fields[sort] ? (descending ? "descending" : "ascending") : null));
   found.attr("d", [...new Set(terms.length || odd ? listed.map(nodeOf) : [])].map(outline).join(""));
   show("#outlined", found.attr("d"));
-  d3.select("#rows-card .scroll").property("scrollTop", 0);
   showRows();
+  d3.select("#rows-card .scroll").property("scrollTop", 0);
 }
 
 function showRows() {
@@ -431,8 +437,8 @@ function showRows() {
       map.node().focus();
     });
   lines.append("td").attr("class", "number").text((row) => cell(ours.cluster, row));
-  lines.append("td").attr("class", "number").text((row) => cell(ours[data.oddness], row) && (+cell(ours[data.oddness], row)).toFixed(2));
-  lines.append("td").text((row) => (isOdd(row) ? cell(ours.cause, row) : ""));
+  lines.append("td").attr("class", "number").text((row) => cell(ours.score, row) && (+cell(ours.score, row)).toFixed(2));
+  lines.append("td").text((row) => (isOdd(row) ? short({ name: cell(ours.cause, row) }) : ""));
   lines.each(function (row) {
     const matched = new Set(places.filter((place) => isHit(place, row)).map((place) => place.field));
     for (const field of theirs) {
@@ -480,13 +486,22 @@ function download(these, name) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
+// In a wide table, the cell that matches may be far to the right.
+function revealMatch() {
+  const [box, match] = ["#rows-card .scroll", "#rows .match"].map((selector) => document.querySelector(selector));
+  box.scrollLeft = match ? match.offsetLeft + match.offsetWidth - box.clientWidth : 0;
+}
+
 // ---- Drift
 
 function showDrift() {
-  show("#drift", true).classed("changed", drift.changed);
-  d3.select("#compared").text(`${some(data.n_rows, "new row")} against ${count(drift.n_old)} old. ${
-    drift.columns.length ? "A column's change is the largest difference in the share of rows that are under some value, "
-      + "have some level, or are gaps." : drift.changed ? "No column has changed by itself: see where rows came and went." : ""}`);
+  show("#drift", true).classed("changed", hasDrifted);
+  d3.select("#verdict").text(`${hasDrifted ? "These rows differ" : "There is no sign that these rows differ"} from those that `
+    + `the map was fitted on (${drift.p_value < 0.001 ? "p < 0.001" : `p = ${d3.format(".2~r")(drift.p_value)}`}).`);
+  const how = drift.columns.length
+    ? "A column's change is the largest difference in the share of rows that are under some value, have some level, or are gaps."
+    : "No column has changed by itself, but the rows are odder than the old: see the anomalies.";
+  d3.select("#compared").text(`${some(data.n_rows, "new row")} against ${count(nOld)} old. ${hasDrifted ? how : ""}`);
   if (!drift.columns.length) return;
   const lines = startTable("#changes", ["Column", "Old rows", "New rows", "Change"]).data(drift.columns).join("tr");
   lines.append("td").each(function ({ name }) {
@@ -497,13 +512,14 @@ function showDrift() {
   });
   lines.append("td").text((column) => column.old.join(" · "));
   lines.append("td").text((column) => column.new.join(" · "));
-  lines.append("td").text((column) => `${d3.format(".2~r")(100 * column.change)} points`);
+  lines.append("td").text((column) => points(column.change));
   oneTabStop("#changes");
 }
 
 // ---- The page
 
 for (const [id, text] of Object.entries(data.notes)) show(`#${id}`, text).text(text);
+d3.select("#strength").classed("warning", !drift && data.strength === "none");
 
 const cards = d3.select("#clusters").selectAll("button").data(clusters).join("button")
   .on("click", ({ currentTarget }, each) => {
@@ -512,8 +528,8 @@ const cards = d3.select("#clusters").selectAll("button").data(clusters).join("bu
   });
 cards.append("span").attr("class", "swatch").style("background", (_, k) => clusterColours[k]);
 cards.append("strong").text((_, k) => `Cluster ${k}`);
-cards.append("span").text((cluster) => {
-  const before = drift ? `; ${percent(cluster.old_count / drift.n_old)} of the old rows` : "";
+cards.append("span").text((cluster, k) => {
+  const before = drift ? `; ${percent(oldShare(nodes.length + k))} of the old rows` : "";
   return `${some(cluster.count, "row")} (${percent(cluster.count / data.n_rows)}${before})`;
 });
 cards.selectAll("small").data((cluster) => cluster.traits).join("small").text(String);
@@ -528,7 +544,7 @@ for (const [label, group] of [["The map", mapViews], ["Columns", columns]]) {
   menu.append("optgroup").attr("label", label).selectAll("option").data(group).join("option").text(short);
 }
 
-const shownFields = [["Node", ours.node], ["Cluster", ours.cluster], ["Score", ours[data.oddness]], ["Anomaly in", ours.cause]];
+const shownFields = [["Node", ours.node], ["Cluster", ours.cluster], ["Score", ours.score], ["Anomaly in", ours.cause]];
 const header = d3.select("#rows").append("thead").append("tr");
 const headings = header.selectAll("th").data([...shownFields, ...theirs.map((field) => [short(field), field])]).join("th")
   .attr("scope", "col").classed("number", ([, field]) => field.n_values);
@@ -543,7 +559,7 @@ d3.select("#rows").append("tbody");
 
 map.on("keydown", onKey).on("pointerleave blur", stopPointing).on("focus", () => pointAt(pointed));
 d3.select("#search").property("value", state.search)
-  .on("input", ({ target }) => change({ search: target.value, sort: null, shown: PAGE_LENGTH }, findRows));
+  .on("input", ({ target }) => change({ search: target.value, sort: null, shown: PAGE_LENGTH }, findRows, revealMatch));
 d3.select("#odd").on("change", ({ target }) => change({ odd: target.checked, shown: PAGE_LENGTH }, findRows));
 d3.select("#clear").on("click", () => select({}));
 d3.select("#elsewhere button").on("click", () => {
