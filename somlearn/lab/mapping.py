@@ -11,17 +11,17 @@ import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
 
+from ..base.checks import check_choice
 from ..base.files import nearest_existing, replacing_together, write_atomically
 from ..base.saving import load
 from ..som.engine.base import lattice_of
 from ..som.tables.anomalies import Drift
 from ..som.tables.cells import DoubtError, Hints
-from ..som.tables.estimator import Survey, TableMap, clustering_of, survey_rows
+from ..som.tables.estimator import Survey, TableMap, clustering_of, encoding_of, survey_rows
 from ..som.tables.explorer import write_page
 from ..som.tables.reading import FileOptions, read_file
 from ..som.tables.summaries import join_columns
@@ -106,23 +106,27 @@ def load_map(model: Path, kinds: dict[str, str]) -> TableMap:
     if not (isinstance(table, TableMap) and hasattr(table, "som_")):
         kind = type(table).__name__
         raise ValueError(f"{model} holds a {kind}, and --model needs a fitted TableMap")
-    for name, kind in table.columns_.query("weight > 0").kind.items():
-        if kinds.get(name, kind) != kind:
-            raise ValueError(f"{model} maps {name!r} as a {kind}, and --kind cannot change that")
+    encoding = encoding_of(table)
+    for name in (column.name for _, column in encoding.drift_columns):
+        if kinds.get(name, kind := encoding.kinds[name]) != kind:
+            raise ValueError(f"{model} holds {name!r} as a {kind}, and --kind cannot change that")
     table.set_params(kinds=(table.kinds or {}) | kinds)
     return table
 
 
-def _add_marks(table: TableMap, marks: list[str], names: list[Any]) -> None:
-    """Add `marks` to the setting `missing`. One such as "age=99" is for that one of `names`."""
-    before = (
-        table.missing if isinstance(table.missing, dict) else dict.fromkeys(names, table.missing)
-    )
+def _add_marks(table: TableMap, marks: list[str], rows: pd.DataFrame) -> None:
+    """Add `marks` to the setting `missing`. One such as "age=99" is for that column of `rows`."""
+    names, before = list(rows), table.missing
+    before = before if isinstance(before, dict) else dict.fromkeys(names, before)
     missing = {name: list(before.get(name) or ()) for name in [*before, *names]}
     for mark in marks:
         name, equals, own = mark.rpartition("=")
-        for each in [name] if equals and name in names else names:
-            missing[each].append(own if equals and name in names else mark)
+        if equals and not rows.isin([mark]).any(axis=None):
+            check_choice("column", name, names)
+            missing[name].append(own)
+        else:
+            for each in names:
+                missing[each].append(mark)
     table.set_params(missing={name: own for name, own in missing.items() if own})
 
 
@@ -144,7 +148,7 @@ def map_file(
         rows, has_commas = read_file(path, options)
         rows = without_results(rows)
         if flags.missing:
-            _add_marks(table, list(flags.missing), list(rows))
+            _add_marks(table, list(flags.missing), rows)
         flags = replace(flags, must_ask=True, may_group_by_points=has_commas)
         bar.update()
         bar.set_description_str("fitting the map" if is_new else "placing the rows")

@@ -106,6 +106,9 @@ def test_text_stays_text_in_every_table(tmp_path):
         ("a.csv", b"a;b\n" + b"1.234;x\n2.345;y\n" * 5, [], "Line 2: '1.234' in column 'a' may"),
         ("a.csv", b"a\tb\n" + b"1.234\t1,5\n2.345\t2\n" * 5, [], "Give --decimal"),
         ("a.csv", b"a,b\n" + b'"1,234",0.5\n"2,345",2\n' * 5, [], "Give --decimal"),
+        ("a.csv", b"a,b\n1,2,3\n4,5,6\n", [], "Line 2 has a value in column 3"),
+        ("a.csv", CLEAN.encode(), ["--missing", "Mass=9"], "Did you mean 'mass'"),
+        ("a.tar.gz", b"a,b\n1,2\n", [], "Cannot read"),
         ("a.txt", b"a b c\n1 2 3\n4   6\n7 8 9\n", [], "Line 3 lacks a cell"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
@@ -163,9 +166,9 @@ def test_flags_overrule_guesses_and_a_saved_map_remembers_them(capsys):
     assert (found.zip, found.age, found.due[:4]) == ("10001", "64.5", "2030")
     assert float(found.pay) == pytest.approx(100 + 1000 * (9 + sum(range(59))) / 59)
     assert load("t-map/map.safetensors").columns_.weight.a == 2
-    table[:20].to_csv("new.csv", index=False)
+    table[:25].to_csv("new.csv", index=False)
     assert run("new.csv", "--model", "t-map/map.safetensors") == 0
-    assert written("rows", "new-map").equals(written("rows")[:20])
+    assert written("rows", "new-map").equals(written("rows")[:25])
     for name, content in [*contents().items(), *contents("new-map").items()]:
         assert b"clinic" not in content and (b"email" not in content or name == "map.safetensors")
     assert run("new.csv", "--model", "t-map/map.safetensors", "--kind", "a=drop") == 1
@@ -192,7 +195,7 @@ def test_an_ignored_column_is_described_but_does_not_travel():
 def test_results_replace_only_the_unedited_results_of_the_same_file(capsys):
     for year in "2023", "2024":
         Path(year).mkdir()
-        (NUMBERS[:20] + int(year)).to_csv(f"{year}/t.csv", index=False)
+        (NUMBERS[:25] + int(year)).to_csv(f"{year}/t.csv", index=False)
     assert run("2023/t.csv") == run(Path("2023/t.csv").absolute(), "--clusters", 1) == 0
     before = contents()
     assert run("2024/t.csv") == 1 and "--force" in capsys.readouterr().err and contents() == before
@@ -207,7 +210,7 @@ def test_results_replace_only_the_unedited_results_of_the_same_file(capsys):
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(28, "No space left on device")])
 def test_a_run_that_fails_leaves_every_file_as_it_was(failure, monkeypatch):
-    NUMBERS[:20].to_csv("t.csv", index=False)
+    NUMBERS[:25].to_csv("t.csv", index=False)
     assert run("t.csv", "--clusters", 1) == 0
     before, replace = contents(), Path.replace
 

@@ -123,6 +123,24 @@ IN_DOUBT = {
         "--skip-footer 1",
         40,
     ),
+    "a total of debits": (
+        ["a;b", *(f"x{k};-1.0{k},50" for k in range(10, 50)), ";-41.200,00"],
+        "Line 42",
+        "--skip-footer 1",
+        40,
+    ),
+    "totals of groups": (
+        ["a,rate,wage", *NAMED[:9], *(f"Total {k},1,2" for k in "xyz"), *NAMED[9:]],
+        "Line 11",
+        "--skip-footer 0",
+        43,
+    ),
+    "questions over words": (
+        ["a,b,c", "Colour?,Size?,Like it?", *(f"{row},yes" for row in WORDS)],
+        "Line 2",
+        "--header-rows 2",
+        42,
+    ),
     "a total first": (["a,rate,wage", "All,,56540", *NAMED], "Line 2", "--header-rows 2", 40),
     "an average": (["a,rate,wage", *NAMED, "Average,9,9", ""], "Line 42", "--skip-footer 1", 40),
     "a legend": (
@@ -169,14 +187,35 @@ def test_a_doubt_names_its_line_and_the_flag_that_settles_it(name, tmp_path):
         (['"rate"\t"wage"', *(row.replace(",", "\t") for row in NAMED)], {}, "index"),
         (["rate,wage", *(f"{row}," for row in RATES)], {}, ""),
         (['"Wages,', 'by region",', "rate,wage", *RATES], {"skip_rows": 2}, ""),
+        (
+            [
+                "item,rate,wage,",
+                *(f"# {k} pencil,{row}" if k == 9 else f"x,{row}," for k, row in enumerate(RATES)),
+            ],
+            {},
+            "item",
+        ),
         (["#,rate,wage", *(f"#{row}" for row in NAMED)], {}, "#"),
     ],
-    ids=["rows called average", "spaces", "R's row names", "a last comma", "lines", "no comments"],
+    ids=[
+        "rows called average",
+        "spaces",
+        "R's row names",
+        "a last comma",
+        "lines",
+        "no comment",
+        "no comments",
+    ],
 )
 def test_every_row_is_kept(lines, layout, names, tmp_path):
     cells = cells_of(tmp_path, "\n".join(lines), **layout)
     assert list(cells) == [*names.split(), "rate", "wage"]
     assert list(cells.rate + "," + cells.wage) == RATES
+
+
+def test_a_decimal_comma_parts_no_cells(tmp_path):
+    cells = cells_of(tmp_path, "mass, kg;length, cm\n" + "609,57;18,1\n1,5;2,5\n" * 3)
+    assert list(cells) == ["mass, kg", "length, cm"]
 
 
 def test_rows_of_a_header_over_groups_are_joined(tmp_path):
@@ -216,6 +255,11 @@ def test_dates_mean_what_they_say(cells, hints, values):
         (["12%", "0", "-6.6e-06 %"], {}, [12, 0, -6.6e-06]),
         ([1.234, "2,5", "1.000"], {}, [1.234, 2.5, 1000]),
         (["999", "9", "19"], {}, [999, 9, 19]),
+        (
+            ["1,5", "2,5", "-9.999,00"],
+            {"missing": (-9999,)},
+            pytest.approx([1.5, 2.5, np.nan], nan_ok=True),
+        ),
         (["007", "012"], {"kind": "number"}, [7, 12]),
         (["12:10 AM", "12:10 PM", "1:05 pm"], {}, list(pd.to_timedelta([10, 730, 785], "min"))),
         *(
@@ -242,6 +286,8 @@ MANY = [str(k) for k in range(100, 140)]
         (["1,234", "2,345"], {}, "1,234", "--decimal"),
         (["950", "1.234"], {}, "1.234", "--decimal"),
         (["1.234", "2.345"], {"may_group_by_points": True}, "1.234", "--decimal"),
+        (["60.957 €", "1.234 €"], {}, "60.957 €", "--decimal"),
+        ([*(f"1:{k[1:]}:03" for k in MANY), "59:30"], {}, "59:30", "--kind"),
         (["3/14/35", "3/15/26"], {}, "3/14/35", "--first-year"),
         (["Mar-01", "Apr-30"], {}, "Mar-01", "--first-year"),
         *(

@@ -395,3 +395,16 @@ def test_a_dask_table_gives_the_map_of_the_same_rows_in_memory(
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learns_checks():
     check_estimator(TableMap(shape=(2, 3)))
+
+
+def test_a_lone_value_a_dropped_index_and_another_currency_do_not_pass(tmp_path):
+    rows = pd.DataFrame({"price": [f"${k}.50" for k in range(40)], "bonus": [73456.78] + [0] * 39})
+    rows["day"] = pd.to_datetime(["1900-01-01"] + ["2024-01-01", "2024-01-03", "2024-01-05"] * 13)
+    rows = rows.assign(code=[f"secret{k}" for k in range(40)]).set_index("code", drop=False)
+    table = TableMap(n_clusters=1, kinds={"code": "drop"}, missing=["1900-01-01"])
+    assert "secret" not in table.fit(rows).to_html(None, rows).text
+    assert table.profile_.day[0] == pd.Timestamp("2024-01-03")
+    table.save(tmp_path / "map")
+    assert b"73456.78" not in (tmp_path / "map").read_bytes()
+    with pytest.raises(ValueError, match=r"'¥1' in column 'price'"):
+        table.predict(rows.assign(price="¥1"))

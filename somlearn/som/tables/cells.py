@@ -41,12 +41,13 @@ KINDS = "number", "date", "duration", "category", "text", "drop"
 
 @dataclass(frozen=True)
 class Spelling:
-    """A column's decimal mark, order of dates, earliest year and unit; `None` if unknown."""
+    """A column's decimal mark, order of dates, earliest year, unit and currency, if known."""
 
     decimal: str | None = None
     day_first: bool | None = None
     first_year: int | None = None
     unit: str | None = None
+    currency: str | None = None
 
 
 @dataclass(frozen=True)
@@ -98,14 +99,11 @@ def as_text(cells: pd.Series) -> pd.Series:
 
 
 def without_marks(cells: pd.Series, missing: tuple[Any, ...]) -> pd.Series:
-    """`cells`, with a gap for each that is one of the marks `missing`. -999 matches "-999.0"."""
+    """`cells`, with a gap for each that is one of the marks `missing`."""
     if not missing:
         return cells
     marks = as_words(pd.Series(missing, dtype=object)).dropna()
-    texts = as_words(cells)
-    numbers = pd.to_numeric(texts.str.replace(",00?$", "", regex=True), errors="coerce")
-    codes = pd.to_numeric(marks, errors="coerce").dropna()
-    return cells.mask(texts.isin(marks) | numbers.isin(codes))
+    return cells.mask(as_words(cells).isin([*marks, *(marks + ".0")]))
 
 
 # %% ../../../nbs/som/tables/cells.ipynb #0f23d0f5
@@ -155,17 +153,19 @@ def _read_numbers(texts: pd.Series, hints: Hints, known: Spelling) -> tuple[Doub
     units = bare.str.replace(r"^.*[0-9][.,]? *|^[^0-9]*$", "", regex=True)
     unit = units.mode()[0] if known.unit is None else known.unit
     currencies = texts.str.replace(f"^.*?({_CURRENCY}).*|.*", r"\1", regex=True)
-    foreign = ~currencies.isin(["", *currencies[currencies != ""].mode()[:1]])
+    currency = known.currency or currencies[currencies != ""].mode().get(0)
+    foreign = ~currencies.isin(["", currency])
     figures = bare.str.replace(r"([0-9])[^0-9]+$", r"\1", regex=True)
     figures = figures.where(((units == unit) | (bare == "0")) & ~foreign)
     if hints.kind is None and known.unit is None:
         figures = figures.mask(texts.str.fullmatch("0[0-9]+|[0-9]{16,}"))
-    points = not hints.may_group_by_points and figures.dropna().str.contains(".", regex=False).all()
+    may_group = hints.may_group_by_points or currency in ("€", "EUR")
+    points = not may_group and figures.dropna().str.contains(".", regex=False).all()
     thousands = figures.str.contains(",..0$").any() and figures.str.fullmatch("[0-9]{3}").any()
-    usual = "." if points or thousands or currencies.isin(["$", "£"]).any() else None
+    usual = "." if points or thousands or currency in ("$", "£") else None
     readings = {mark: _parse_numbers(figures, mark) for mark in ".,"}
     values, decimal = _choose("decimal", texts, readings, hints.decimal, known.decimal, usual)
-    return values, Spelling(decimal, unit=unit)
+    return values, Spelling(decimal, unit=unit, currency=currency)
 
 
 # %% ../../../nbs/som/tables/cells.ipynb #64224da8
@@ -199,7 +199,7 @@ def _read_dates(texts: pd.Series, hints: Hints, known: Spelling) -> tuple[Double
     dates, first = texts, hints.first_year or known.first_year
     if (short := texts.str.fullmatch(_SHORT_DATE, case=False)).any():
         if first is None:
-            flags = "--first-year, such as 1950, for the earliest year that two digits can mean"
+            flags = "--first-year, such as 1950, for the earliest that it can be, if it comes last"
             raise AmbiguousError(texts[short], "has a year of two digits, or none", flags)
 
         def lengthen(date: re.Match[str]) -> str:
@@ -224,6 +224,8 @@ def _read_dates(texts: pd.Series, hints: Hints, known: Spelling) -> tuple[Double
 def _read_durations(texts: pd.Series, hints: Hints, known: Spelling) -> tuple[Doubles, Spelling]:
     """The seconds that each of `texts` is, or NaN."""
     clocks = texts.where(texts.str.fullmatch(_DURATION, case=False)).str.lower()
+    if (with_seconds := clocks.str.contains(":.*:", na=False)).any():
+        clocks = clocks.where(with_seconds)
     plain = clocks.str.rstrip(" apm").str.replace("^([0-9]+:[0-9]{2})$", r"\1:00", regex=True)
     seconds, noon = _seconds(pd.to_timedelta(plain, errors="coerce")), 12 * 3600
     half_day, late = (clocks.str.endswith(end, na=False).to_numpy(bool) for end in ("m", "pm"))
@@ -285,12 +287,21 @@ def _read(
     return values, spelling, cells[unread] if unread.any() else None
 
 
-def _report(strays: pd.Series, kind: str, outcome: str | None) -> None:
+def _without_codes(values: Doubles, kind: str, missing: tuple[Any, ...]) -> Doubles:
+    """`values`, with a gap for each of the marks `missing`, however its cells are spelt."""
+    if not missing or kind == "duration":
+        return values
+    marks = pd.Series(list(map(str, missing)))
+    codes = pd.to_numeric(marks, errors="coerce") if kind == "number" else _seconds(marks)
+    return np.where(np.isin(values, codes), np.nan, values)
+
+
+def _report(strays: pd.Series, kind: str, outcome: str | None, is_new: bool = False) -> None:
     """Name the cells that are no `kind`: in a warning of the `outcome`, or else in an error."""
     mark, name = (shlex.quote(str(each)[:60]) for each in (strays.iloc[0], strays.name))
-    flags = f"--missing={mark} if it is a gap, --kind {name}={kind} if all such cells are"
+    flags = f"--missing={mark} if it is a gap, or --kind {name}={kind} if all such cells are"
     problem = f"is not read as a {kind} like the rest ({len(strays):,} such in all)"
-    doubt = DoubtError(strays, problem, f"{flags}, or --kind {name}=category")
+    doubt = DoubtError(strays, problem, flags + f", or --kind {name}=category" * is_new)
     if outcome is None:
         raise doubt
     warnings.warn(f"{doubt.cause}, so {outcome}.", stacklevel=2)
@@ -301,7 +312,7 @@ def read_column(cells: pd.Series, kind: str, hints: Hints, known: Spelling) -> D
     values, _, strays = _read(cells, kind, hints, known)
     if strays is not None:
         _report(strays, kind, "such cells count as gaps" if hints.kind else None)
-    return values
+    return _without_codes(values, kind, hints.missing)
 
 
 # %% ../../../nbs/som/tables/cells.ipynb #9b9fe76b
@@ -323,16 +334,17 @@ def _apparent_kind(cells: pd.Series) -> str:
 def judge_column(cells: pd.Series, hints: Hints) -> tuple[str, Spelling, Doubles | None]:
     """The kind of a column, its spelling, and its values if they are numbers or times."""
     if hints.kind is None and (plain := _plain_numbers(cells, hints, Spelling())):
-        return "number", plain[1], plain[0]
+        return "number", plain[1], _without_codes(plain[0], "number", hints.missing)
     if (kind := hints.kind or _apparent_kind(cells)) not in _READERS:
         return kind, Spelling(), None
     values, spelling, strays = _read(cells, kind, hints, Spelling())
+    values = _without_codes(values, kind, hints.missing)
     if strays is None:
         return kind, spelling, values
     read = values[~np.isnan(values)]
     many = len(np.unique(read)) > 10
     if hints.kind or len(strays) <= min(len(read) / 9, np.inf if many else 4):
-        _report(strays, kind, "such cells count as gaps" if hints.kind else None)
+        _report(strays, kind, "such cells count as gaps" if hints.kind else None, is_new=True)
         return kind, spelling, values
     if len(read):
         _report(strays, kind, f"the column is taken as {'text' if many else 'a category'}")

@@ -118,6 +118,8 @@ class Numbers:
         least = np.sqrt(_LEAST_VARIANCE / 2) if len(distinct) == 2 else 0.0
         scale = float(max(scaler.scale_[0], least) * span)
         centre, step = float(distinct[0] + scaler.mean_[0] * span), float(np.median(gaps))
+        if np.sum(plain != np.median(plain)) < FEWEST_IN_A_SUMMARY:  # It may be one row's value.
+            step = float(f"{step:.0e}")
         limits = _limits(plain, centre, scale)
         bend = _bend(ordinary) if unit != "date" and len(distinct) > 2 else None
         return cls(name, weight, unit, spelling, centre, scale, limits, step, bend)

@@ -353,10 +353,9 @@ class TableMap(ClusterMixin, Model):
         for kind in (self.kinds or {}).values():
             check_choice("kind", kind, KINDS)
         lists = self.missing.values() if isinstance(self.missing, dict) else [self.missing]
-        if not all(isinstance(marks, list | tuple | None) for marks in lists):
-            raise ValueError(
-                f"missing must be a list of marks, or a dict of lists; got {self.missing!r}"
-            )
+        for marks in (each for each in lists if each is not None):
+            if not isinstance(marks, list | tuple) or not all(map(np.isscalar, marks)):
+                raise ValueError(f"missing must be a list of numbers or words; got {marks!r}")
 
     def _hints(self, flags: Hints) -> HintsOf:
         """What the settings, and the `flags` of `somlearn map`, say of each column."""
@@ -517,7 +516,8 @@ def survey_rows(
     """Place `rows` on the map of `table`, which may first be `fit` to them, and summarize them."""
     plain, places = table._fit(rows, flags) if fit else (table._read(rows, flags), None)
     found, encoding = table._annotate(plain, places), table._encoding
-    rows = rows.drop(columns=[name for name in rows if (table.kinds or {}).get(name) == "drop"])
+    dropped = [name for name, kind in (table.kinds or {}).items() if kind == "drop"]
+    rows = rows.drop(columns=dropped, errors="ignore")
     columns, own = encoding.describe(rows, plain, table._hints(flags))
     by_node = GroupSummary.of(columns, own, found.node.to_numpy(), table.node_clusters_.size)
     by_cluster = GroupSummary.of(columns, own, found.cluster.to_numpy(), table.n_clusters_)
@@ -527,7 +527,7 @@ def survey_rows(
     values = {each.name: own[:, k] for k, each in enumerate(columns) if isinstance(each, Numbers)}
     planes = replace(encoding, columns=columns).decode(prototypes_of(table.som_))
     drift = table._drift(rows, plain, found) if test_drift else None
-    rows = rows.reset_index(drop=True) if rows.index.name == LINE else rows
+    rows = rows.reset_index(drop=True) if {*rows.index.names} & {LINE, *dropped} else rows
     summaries = by_node, by_cluster, old, table._summary.counts, answers
     return Survey(table, rows, values, found, *summaries, planes, table._false_alarms, drift)
 

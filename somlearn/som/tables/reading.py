@@ -15,9 +15,10 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, product, zip_longest
 from numbers import Real
 from pathlib import Path
+from tarfile import TarError
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
@@ -155,7 +156,7 @@ def _find_separator(lines: list[str], given: str | None) -> tuple[str, int]:
         widths = Counter(len(row) for row in rows if len(row) > 1)
         return max(((times, width) for width, times in widths.items()), default=(0, 1))
 
-    separator = (given or max(",;\t|", key=fit)).replace("\\t", "\t")
+    separator = (given or max(";\t,|", key=lambda each: fit(each)[0])).replace("\\t", "\t")
     if len(separator) != 1:
         raise ValueError(f"--separator must be one character; got {separator!r}")
     if not given and 2 * fit(separator)[0] < len(lines) < 2 * fit(" ")[0]:
@@ -167,7 +168,7 @@ def _split(
     lines: list[str], separator: str, width: int, options: FileOptions
 ) -> Iterator[tuple[int, list[str]]]:
     """The first line and the cells of each row that is no comment."""
-    start, spaces = "".join(lines[:200]), separator == " "
+    start, spaces, has_begun = "".join(lines[:200]), separator == " ", False
     reader = csv.reader(
         lines,
         delimiter=separator,
@@ -183,7 +184,12 @@ def _split(
                 widths = {line.count(separator) + 1 for line in lines[done : reader.line_num]}
                 if widths == {width} and width > 1:
                     raise csv.Error
-            if not (lines[done].startswith(("# ", "##")) and (spaces or len(row) != width)):
+            is_comment = lines[done].startswith(("# ", "##"))
+            if is_comment and not spaces:  # A row may begin so too, as in "# 2 pencil,0.40".
+                has_numbers = has_begun and any(cell[:1].isdigit() for cell in row[1:])
+                is_comment = len(row) != width and not has_numbers
+            if not is_comment:
+                has_begun = True
                 yield first + done, row
             done = reader.line_num
     except csv.Error:
@@ -294,16 +300,27 @@ def _names(header: pd.DataFrame) -> list[str]:
 
 
 # %% ../../../nbs/som/tables/reading.ipynb #fd6da6c4
+_SUMMARY = "totals? .*|sum|average|mean|median|all|overall|closing balance"
+
+
 def _sums(cells: pd.DataFrame) -> Any:
     """A mask of the first and the last row, if in some column it is the sum of all the others."""
     found = np.zeros(len(cells), bool)
-    for _, column in cells.items():
-        digits = column.astype("string[pyarrow]").str.replace("[^-0-9.]", "", regex=True)
-        digits = digits.where(digits.str.fullmatch(r"-?[0-9]+(\.[0-9]+)?", na=False), "0")
-        numbers = digits.astype("double[pyarrow]").to_numpy(float)
-        if numbers.min() >= 0 and np.count_nonzero(numbers) > 4:
-            found[[0, -1]] |= np.isclose(2 * numbers[[0, -1]], numbers.sum(), rtol=5e-4, atol=0)
+    for (_, column), mark in product(cells.items(), ".,"):
+        digits = column.astype("string[pyarrow]").str.replace(f"[^-0-9{mark}]", "", regex=True)
+        digits = digits.where(digits.str.fullmatch(r"-?[0-9]+([.,][0-9]+)?", na=False), "0")
+        numbers = digits.str.replace(",", ".").astype("double[pyarrow]").to_numpy(float)
+        if np.count_nonzero(numbers) > 4:
+            ends, largest = numbers[[0, -1]], np.abs(numbers[1:-1]).max()
+            found[[0, -1]] |= np.isclose(2 * ends, numbers.sum(), 5e-4, 0) & (abs(ends) > largest)
     return found
+
+
+def _has_own_words(cells: pd.DataFrame) -> Any:
+    """A mask of the rows whose cells come only once in most of the columns of a few levels."""
+    repeating = [each for _, each in cells.items() if 0 < 4 * each.nunique() <= len(each)]
+    n_alone = sum(~each.duplicated(keep=False).to_numpy() for each in repeating)
+    return np.zeros(len(cells), bool) | (n_alone > max(len(repeating) / 2, 2))
 
 
 def _check_rows(
@@ -318,19 +335,24 @@ def _check_rows(
     suspect, anywhere = _sums(cells.iloc[:, np.flatnonzero(numeric)[:10]]), cut_short.copy()
     n_values, n_present = values[:, numeric].sum(axis=1), present[:, numeric].sum(axis=1)
     suspect[ends] |= (2 * n_values < n_present) | (alone & (n_values == 0))
+    if not numeric.any():
+        suspect[ends] |= _has_own_words(cells.iloc[ends, :200])
     for _, column in cells.iloc[:, :3].items():
         words = column.astype("string[pyarrow]").str.strip(" :").str.lower().fillna("")
         totals = words.str.fullmatch("(.* )?(sub-?)?totals?").to_numpy(bool)
         anywhere |= totals & (totals.sum() <= max(len(cells) / 5, 1))
-        summary = words.str.fullmatch("totals? .*|sum|average|mean|median").to_numpy(bool)
+        totals = words.str.fullmatch("totals? .*").to_numpy(bool)
+        anywhere |= totals & (2 < totals.sum() <= len(cells) / 5)
+        summary = words.str.fullmatch(_SUMMARY).to_numpy(bool)
         suspect[-5:] |= (summary & (summary.sum() <= 5) & ~summary[:-5].any())[-5:]
     suspect, lines = suspect | anywhere, cells.index.to_numpy()
     if options.header_rows is None and suspect[0] and not suspect.all():
+        lowest = lines[(count := suspect.argmin()) - 1]
         flags = f"--skip-rows {header_line - 1} " * (header_line > 1) + "--header-rows"
         raise ValueError(
-            f"Line {lines[0]} looks like more of the header, or a total. Give {flags} "
-            f"{suspect.argmin() + 1} to leave it out, {flags} 1 if it is data, or --skip-rows if "
-            "the names stand lower."
+            f"Line {lines[0]} looks like more of the header, or a total. Give --skip-rows "
+            f"{lowest - 1} if the names are on line {lowest}, {flags} {count + 1} if they are on "
+            f"line {header_line}, or {flags} 1 if it is data."
         )
     if options.skip_footer is not None:
         return
@@ -369,7 +391,8 @@ def _find_table(
     if not len(cells):
         raise ValueError("It has no rows under a header.")
     short = cells.iloc[:, -1].isna()
-    if header.iloc[:1, -1].isna().any() and not short.any() and cells.iloc[:, 0].is_unique:
+    lacks_a_name = separator in (" ", "\t") and header.iloc[:1, -1].isna().any()
+    if lacks_a_name and all(cells.iloc[:, -1].fillna("")) and cells.iloc[:, 0].is_unique:
         header = header.shift(axis=1)
     for _, names in header.iterrows():  # Files that were joined each bring their header.
         again = cells[cells.iloc[:, -1].isin([names.iloc[-1]])]
@@ -401,7 +424,8 @@ def _parquet_cells(path: Path) -> pd.DataFrame:
 
     # Spark's timestamps would overflow after the year 2262 as nanoseconds.
     table = read_table(path, coerce_int96_timestamp_unit="us").to_pandas(types_mapper=dtype)
-    return table.reset_index(drop=table.index.names == [None] and table.index.dtype.kind == "i")
+    counts_rows = table.index.names == [None] and table.index.dtype.kind == "i"
+    return table.reset_index(drop=counts_rows or set(table.index.names) <= set(table))
 
 
 def read_file(path: Path, options: FileOptions) -> tuple[pd.DataFrame, bool]:
@@ -429,7 +453,7 @@ def read_file(path: Path, options: FileOptions) -> tuple[pd.DataFrame, bool]:
         reason = f"It is not {expected} text. Give --encoding, such as cp1252 or utf-16."
     except (
         *(ValueError, LookupError, OSError, EOFError, ImportError, csv.Error),
-        *(BadZipFile, lzma.LZMAError, zlib.error, pa.ArrowException, CalamineError),
+        *(BadZipFile, TarError, lzma.LZMAError, zlib.error, pa.ArrowException, CalamineError),
     ) as error:
         reason = str(error)
     raise ValueError(f"Cannot read {path}: {reason}")
