@@ -244,7 +244,7 @@ def fit_scorer(
         scorer = Scorer.fit(encoding, plain[which], filled[which], scales, groups[which])
         return scorer, np.nan_to_num(scorer.answers(encoding, plain)[0])
 
-    is_large, fifth = len(plain) >= 5000, np.arange(len(plain)) % 5
+    is_large, fifth = len(plain) >= 2500, np.arange(len(plain)) % 5
     scorer, answers = fit(slice(None, None, 2 if is_large else 1))
     if is_large:
         held = answers[1::2]

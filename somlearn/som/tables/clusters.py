@@ -11,8 +11,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 from sklearn.cluster import HDBSCAN
-from sklearn.metrics import adjusted_rand_score, pairwise_distances, silhouette_score
+from sklearn.metrics import adjusted_rand_score, pairwise_distances
 from sklearn.utils.extmath import randomized_svd
 
 from ...base.types import Doubles, Indices, Singles
@@ -74,13 +75,12 @@ def _distances(X: Doubles, step: float) -> Doubles:
 # %% ../../../nbs/som/tables/clusters.ipynb #f32e59c7
 def _separations(X: Doubles, labels: Indices, step: float) -> Doubles:
     """The separation of every two groups of rows. That of a group from itself is infinite."""
-    means = pd.DataFrame(X).groupby(labels).mean().to_numpy()
-    lines = means[:, None] - means
-    lengths = np.linalg.norm(lines, axis=2).clip(min=1e-30)
-    along = [
-        (X[labels == k] @ each.T).std(axis=0)
-        for k, each in zip(np.unique(labels), lines, strict=True)
-    ]
+    members = labels == np.unique(labels)[:, None]
+    average = members / members.sum(axis=1, keepdims=True)
+    means, own = average @ X, members.argmax(axis=0)
+    lengths = cdist(means, means).clip(min=1e-30)
+    projected = (X - means[own]) @ means.T
+    along = np.sqrt(average @ (projected - projected[np.arange(len(X)), own, None]) ** 2)
     spreads = np.maximum(along / lengths, step / 2)
     return np.asarray(lengths / (spreads + spreads.T) + np.diag(np.full(len(means), np.inf)))
 
@@ -92,22 +92,22 @@ def _are_distinct(X: Doubles, labels: Indices, step: float) -> bool:
 # %% ../../../nbs/som/tables/clusters.ipynb #c5a0469d
 def _join_touching(X: Doubles, distances: Doubles | None, groups: Indices, step: float) -> Indices:
     """Join the closest `groups` that touch, until none do. Without `distances`, no gap counts."""
-    gaps, cores = pd.DataFrame(np.zeros((groups.max() + 1,) * 2)), np.ones(len(X))
+    gaps, cores = np.zeros((groups.max() + 1,) * 2), np.ones(len(X))
     if distances is not None:
         cores = np.partition(distances, 7)[:, 7]
         reach = pd.DataFrame(np.maximum(distances, np.maximum.outer(cores, cores)))
-        gaps = reach.groupby(groups).min().T.groupby(groups).min()
+        gaps = np.array(reach.groupby(groups).min().T.groupby(groups).min())
     while groups.any():
         usual = pd.Series(cores).groupby(groups).quantile(0.75).to_numpy()
         apart = _separations(X, groups, step)
-        touch = (gaps.to_numpy() < 1.35 * usual[:, None]) & (apart < 3)
+        touch = (gaps < 1.35 * usual[:, None]) & (apart < 3)
         touch[np.bincount(groups) < FEWEST_IN_A_GROUP] = True
         if np.isinf(costs := np.where(touch, (gaps + step) * apart, np.inf)).all():
             break
-        joined = np.arange(len(costs))
-        first, second = np.unravel_index(costs.argmin(), costs.shape)
-        joined = np.unique(np.where(joined == second, first, joined), return_inverse=True)[1]
-        groups, gaps = joined[groups], gaps.groupby(joined).min().T.groupby(joined).min()
+        kept, gone = sorted(divmod(int(costs.argmin()), len(costs)))
+        gaps[kept] = gaps[:, kept] = np.minimum(gaps[kept], gaps[gone])
+        gaps = np.delete(np.delete(gaps, gone, axis=0), gone, axis=1)
+        groups = np.where(groups == gone, kept, groups - (groups > gone))
     return groups
 
 
@@ -151,9 +151,17 @@ def _divide(
 
 # %% ../../../nbs/som/tables/clusters.ipynb #9ad72a61
 def _silhouette(distances: Doubles, labels: Indices) -> float:
-    if not 0 < labels.max() < len(labels) - 1:
+    """The mean silhouette. One matrix product is much quicker than scikit-learn's loop."""
+    if labels.min() == labels.max():
         return 0.0
-    return float(silhouette_score(distances, labels, metric="precomputed"))
+    members = labels[:, None] == np.unique(labels)
+    sums, sizes = distances @ members.astype(float), members.sum(axis=0)
+    others = members @ sizes - 1
+    own, nearest_other = (
+        sums[members] / others.clip(min=1),
+        np.where(members, np.inf, sums / sizes).min(axis=1),
+    )
+    return float(np.mean((others > 0) * (nearest_other - own) / np.maximum(own, nearest_other)))
 
 
 @dataclass(frozen=True)
@@ -196,8 +204,8 @@ def _stability(sample: _Sample, labels: Indices) -> float:
     scores = []
     for quarter in range(4):
         rest = np.flatnonzero(np.arange(len(labels)) % 4 != quarter)
-        X, groups = sample.X[rest], sample.groups[rest]
-        if groups.any():
+        X, groups = sample.X[rest], np.unique(sample.groups[rest], return_inverse=True)[1]
+        if _are_segments(sample.groups, sample.weights):  # Rare groups hardly move the index.
             groups = _separate_groups(X, sample.distances[np.ix_(rest, rest)], sample.step)
         again = _divide(X, sample.weights[rest], groups, len(np.unique(labels[rest])), quarter)
         scores.append(adjusted_rand_score(labels[rest], again))

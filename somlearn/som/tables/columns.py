@@ -18,6 +18,7 @@ __all__ = [
 # %% ../../../nbs/som/tables/columns.ipynb #40fd04db
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -141,7 +142,7 @@ class Numbers:
 
     def read(self, cells: pd.Series, hints: Hints) -> Doubles:
         """The plain value of each cell: a number, or seconds for a date or a duration."""
-        return read_column(cells, self.unit, hints, self.spelling)
+        return read_column(cells.infer_objects(), self.unit, hints, self.spelling)
 
     def encode(self, plain: Doubles, *, limited: bool = True) -> Doubles:
         """The coordinates, as (rows, 1). Outliers are clipped if `limited`."""
@@ -207,9 +208,21 @@ _MOST_LEVELS, _MOST_PLACED = 250, 50
 _OTHER = "(other)"
 
 
-def _level_keys(values: pd.Series) -> pd.Series:
-    texts = as_words(values).str.replace(r"^(-?[0-9]+)\.0$", r"\1", regex=True)
-    return texts.str.replace("[\\s\u00a0]+", " ", regex=True)
+def _level_key(text: str) -> str:
+    return re.sub(r"^(-?[0-9]+)\.0$", r"\1", " ".join(text.split()))
+
+
+def _distinct_texts(cells: pd.Series) -> tuple[Indices, list[str]]:
+    """The different texts of `cells`, and the place of each cell among them: -1 if it is empty."""
+    places, texts = cells.astype("string[pyarrow]").array.factorize()
+    return places, texts.to_numpy(object).tolist()
+
+
+def _level_keys(texts: list[str]) -> list[str]:
+    """The form in which each of `texts` is matched. That of a mark for a gap is empty."""
+    return list(
+        map(_level_key, as_words(pd.Series(texts, dtype=object)).to_numpy(object, na_value=""))
+    )
 
 
 @dataclass(frozen=True)
@@ -228,16 +241,20 @@ class Categories:
     @classmethod
     def fit(cls, values: pd.Series, weight: float, fewest: int = FEWEST_IN_A_SUMMARY) -> Self:
         """Learn the commonest levels of `values` that have the `fewest` rows, and their scale."""
-        keys = _level_keys(values).reset_index(drop=True)
-        counts = keys.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-        shares = counts[counts >= fewest].head(_MOST_LEVELS) / counts.sum()
-        firsts = keys[keys.isin(shares.index)].drop_duplicates()
-        cells = dict(zip(firsts, values.iloc[firsts.index].tolist(), strict=True))
-        savable = {key: cell for key, cell in cells.items() if type(cell) in (bool, int, float)}
-        levels = [savable.get(key, key) for key in shares.index]
-        placed = shares.head(_MOST_PLACED)
+        places, texts = _distinct_texts(values)
+        _, firsts, sizes = np.unique(places[places >= 0], return_index=True, return_counts=True)
+        cells = values.iloc[np.flatnonzero(places >= 0)[firsts]].tolist()
+        counts, levels = Counter[str](), dict[str, Any]()
+        for key, cell, size in zip(_level_keys(texts), cells, sizes, strict=True):
+            counts[key] += size * bool(key)
+            levels.setdefault(key, cell if type(cell) in (bool, int, float) else key)
+        named = sorted(
+            (key for key in counts if counts[key] >= fewest), key=lambda key: (-counts[key], key)
+        )
+        placed = np.array([counts[key] / counts.total() for key in named[:_MOST_PLACED]])
         variance = max(1 - (placed**2).sum() - (1 - placed.sum()) ** 2, _LEAST_VARIANCE)
-        return cls(values.name, weight, levels, float(np.sqrt(variance)), len(placed) + 1)
+        kept = [levels[key] for key in named[:_MOST_LEVELS]]
+        return cls(values.name, weight, kept, float(np.sqrt(variance)), len(placed) + 1)
 
     def with_new_levels(self, cells: pd.Series, plain: Doubles) -> tuple[Self, Doubles]:
         """A copy that also names the "(other)" levels of `cells`, and their new `plain` values."""
@@ -254,21 +271,20 @@ class Categories:
 
     def read(self, cells: pd.Series, hints: Hints) -> Doubles:
         """The number of each cell's level. Any other level is one past the last."""
-        places, texts = pd.factorize(cells.astype("string[pyarrow]"))
+        places, texts = _distinct_texts(cells)
         exactly = {str(level): code for code, level in enumerate(self.levels)}
         codes = [exactly.get(text) for text in texts]
-        found = self._match(pd.Series(texts)) if None in codes else codes
+        found = self._match(texts) if None in codes else codes
         return np.asarray(np.array([*found, np.nan])[places])
 
-    def _match(self, texts: pd.Series) -> list[Any]:
+    def _match(self, texts: list[str]) -> list[Any]:
         """The level of each of `texts`, which need not be written just as the level is."""
-        keys = _level_keys(pd.Series(self.levels, dtype=object))
-        known = {key: code for code, key in enumerate(keys)}
+        known = {_level_key(str(level)): code for code, level in enumerate(self.levels)}
         loosely: dict[str, float] = {key.lower(): code for key, code in reversed(known.items())}
         if loosely.keys() <= {"true", "false"}:
             loosely |= {str(int(key == "true")): code for key, code in loosely.items()}
         loosely, other = {"na": np.nan, "": np.nan} | loosely, len(self.levels)
-        return [known.get(k, loosely.get(k.lower(), other)) for k in _level_keys(texts).fillna("")]
+        return [known.get(k, loosely.get(k.lower(), other)) for k in _level_keys(texts)]
 
     def encode(self, plain: Doubles, *, limited: bool = True) -> Doubles:
         """The coordinates, as (rows, width)."""

@@ -222,7 +222,8 @@ class TableMap(ClusterMixin, Model):
         if is_dask(table := self._open(X)):
             annotate = copy(self)._annotate_partition  # A later `fit` must not change the result.
             return table.map_partitions(annotate, meta=annotate(table._meta))
-        return self._annotate(self._read(table)).set_axis(table.index)
+        plain = self._encoding.read(table, self._hints(_NO_FLAGS))
+        return self._annotate(plain).set_axis(table.index)
 
     def counts(
         self, X: Any, by: Any, *, per: str = "cluster", normalize: bool = False

@@ -85,10 +85,12 @@ class GroupSummary:
         """
         tallies = []
         for column, tally in zip(self.columns, self.tallies, strict=True):
-            sizes = pd.Series(column.n_values(tally)).sort_values(kind="stable")
-            smaller = sizes.groupby(within[sizes.index]).cumsum() - sizes
-            few = (sizes < FEWEST_IN_A_SUMMARY) | smaller.between(1, FEWEST_IN_A_SUMMARY - 1)
-            tallies.append(np.where(few.sort_index().to_numpy()[:, None], 0, tally))
+            order = np.lexsort([sizes := column.n_values(tally), within])
+            before = sizes[order].cumsum() - sizes[order]
+            smaller = np.empty(len(sizes))
+            smaller[order] = before - before[np.searchsorted(within[order], within[order])]
+            few = (sizes < FEWEST_IN_A_SUMMARY) | ((smaller > 0) & (smaller < FEWEST_IN_A_SUMMARY))
+            tallies.append(np.where(few[:, None], 0, tally))
         return GroupSummary(self.columns, self.counts, tallies)
 
     def table(self, index: str, otherwise: dict[Any, Doubles] | None = None) -> pd.DataFrame:
