@@ -52,6 +52,7 @@ website:
           - experiments/avalanche.ipynb
           - experiments/beyond_somlp.ipynb
           - experiments/real_data.ipynb
+          - experiments/tables.ipynb
           - experiments/soc.ipynb
           - experiments/soc_readings.ipynb
           - experiments/beyond_soc.ipynb

@@ -106,6 +106,13 @@ SHA256 = {
     "test.csv": "d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d",
     "images_background_small1.zip": "f38eb80f801274ac2b4dff5b24289016bfaba4a7d5bb50deebf27104ad6cb8a4",  # noqa: E501
     "images_background_small2.zip": "3ccaa407515a8778e5d0861875af38b17e418f301ad5bb3b5a6b65d901a41c7f",  # noqa: E501
+    "Satellite.rda": "29f8cf9bb1bc51b769d694c9caf740fd1c36ed6a7c87603edf5985962e330f64",
+    "HouseVotes84.rda": "18318b91a4b1dfaa2d1f9ff915aff018c2bb3140386073bfc02136fbf8e232b7",
+    "Soybean.rda": "0f879952da961c845724bebecca44cd57ebbc60f22f7b3c0b6bf72812aafe842",
+    "DNA.rda": "df941ad89a49f705a29bf38e52c91dc34029539cedb13fa24f803f1224278c9e",
+    "PimaIndiansDiabetes.rda": "fc134e041577d3ff2b784e1610b6fbbe165f815abc83652ba77a28f4bccb89ec",
+    "Ionosphere.rda": "1e72974db40749e025434dbb45c815c826d3cce7c1b324fd07ee89aee44e08b7",
+    "Glass.rda": "dd6d25227d9b49c30a4de04566bec1a2877e790b7690544ad848d847144f32b7",
     "LetterRecognition.rda": "967a1a3e10b548d7269cbe50182bcecd6365cc58ea07638bbc34c51f17f34f1d",
     "Vehicle.rda": "ea993a1fe72b2611a609101aa6ebee43b6a9dd07c329c9acd1a184ba971a2710",
     "Shuttle.rda": "5b1db218b76a47c83f575f1ff38d7a7d36e569b0e27d8bf4aa92eae6c0bcb826",

@@ -22,6 +22,7 @@ from somlearn.lab.studies import (
     real_data,
     soc,
     somlp,
+    tables,
 )
 
 from ..base.checks import check_choice, check_number
@@ -44,6 +45,7 @@ EXPERIMENTS: dict[str, Callable[[Settings], list[Run]]] = {
     "beyond_somlp": beyond_somlp.runs,
     "real_data": real_data.runs,
     "beyond_soc": beyond_soc.runs,
+    "tables": tables.runs,
     "avalanche": lambda settings: [],  # it only shows shipped records
 }
 

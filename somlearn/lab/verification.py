@@ -91,10 +91,11 @@ def verify_records(
     check_number("minutes", minutes, 0, 10**6, above=True)
     seed = secrets.randbelow(10**6) if seed is None else seed
     check_number("seed", seed, 0, integer=True)
-    if "real_data" in experiments:
-        raise ValueError("real_data is not sampled. Compute it with reproduce --recompute.")
+    need_more = "real_data", "tables"
+    if asked := [name for name in experiments if name in need_more]:
+        raise ValueError(f"{asked[0]} is not sampled. Compute it with reproduce --recompute.")
     lab, folder = Reproduction("paper", data=data), Records(shipped("figures/records"))
-    runs = lab.runs(experiments or [name for name in EXPERIMENTS if name != "real_data"])
+    runs = lab.runs(experiments or [name for name in EXPERIMENTS if name not in need_more])
     records = {run.name: folder.read(run) or {} for run in runs}
     if missing := [name for name, record in records.items() if not record]:
         raise ValueError(f"The shipped record {missing[0]} is missing or damaged")

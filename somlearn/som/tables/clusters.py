@@ -222,9 +222,11 @@ def _lead(sample: _Sample, labels: Indices, rng: np.random.Generator) -> float:
     return float(_silhouette(sample.distances, labels) - np.mean(by_chance) - 0.5 / np.sqrt(n))
 
 
-def _judge(sample: _Sample, labels: Indices, rng: np.random.Generator) -> tuple[str, float]:
-    """The strength and the stability of the clusters `labels`."""
-    stability, lead = _stability(sample, labels), _lead(sample, labels, rng)
+def _judge(
+    sample: _Sample, labels: Indices, gaps: float, rng: np.random.Generator
+) -> tuple[str, float]:
+    """The strength and the stability of clusters of rows that have a share of `gaps`."""
+    stability, lead = _stability(sample, labels), _lead(sample, labels, rng) - gaps / 5
     apart = np.array_equal(labels, sample.groups) and _are_segments(labels, sample.weights)
     if not labels.any() or (not apart and (lead < 0.01 or stability < 0.5)):
         return "none", stability
@@ -298,7 +300,7 @@ def cluster(
     turns = (rank_in_node(nodes, rng) + rng.random(len(X))) / np.bincount(nodes)[nodes]
     rates = _sampling_rates(X, nodes, prototypes)
     taken, weights = _draw(turns, rates, _MOST_CLUSTERED)
-    scales = _scales(X[taken[: 4 * _MOST_COMPARED]], encoding)
+    scales = _scales(X[taken[:_MOST_COMPARED]], encoding)
     least = 2 * encoding.grain * scales
     step = max(float(np.linalg.norm(least[span][:2])) for _, _, span in encoding.on_map)
     # In one column, chance leaves gaps of nearly 0.1. No category has a step of over 3.
@@ -316,7 +318,7 @@ def cluster(
 
     all_groups = groups[nearest(sample.X, axes)]
     labels = _divide(axes, weights, all_groups, count, seed, n_init=10)
-    strength, stability = _judge(sample, labels[few], rng)
+    strength, stability = _judge(sample, labels[few], np.isnan(X[taken]).mean(), rng)
     points, of_points = _labelled_points(rows, weights, labels)
     evidence = counts, scores, int(groups.max()) + 1, strength, stability
     found = Clustering(order, scales[order], points, of_points, *evidence)
