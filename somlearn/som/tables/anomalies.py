@@ -39,9 +39,8 @@ def _by_column(columns: list[Column], squares: Doubles) -> Doubles:
 def _distances(columns: list[Column], terms: Doubles) -> Doubles:
     weights = np.array([column.weight for column in columns])
     present = ~np.isnan(terms) @ weights
-    return np.asarray(
-        np.sqrt(np.nansum(terms, 1) * weights.sum() / np.where(present, present, np.nan))
-    )
+    squares = np.nansum(terms, axis=1) * weights.sum() / np.where(present, present, np.nan)
+    return np.asarray(np.sqrt(squares))
 
 
 def _coordinates(columns: list[Column], plain: Doubles, *, limited: bool) -> Doubles:
@@ -258,7 +257,7 @@ def fit_scorer(
         return np.sort(_in_units(answers, units).max(axis=1))
 
     scores = sorted_scores(held)
-    if not is_large:
+    if not is_large:  # Each row was learnt by four of the five fits.
         scores += sorted_scores(answers) - sorted_scores(others[~is_held]).reshape(-1, 4).mean(1)
     return replace(scorer, units=units), scores
 

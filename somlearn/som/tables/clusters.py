@@ -79,6 +79,7 @@ def _separations(X: Doubles, labels: Indices, step: float) -> Doubles:
     average = members / members.sum(axis=1, keepdims=True)
     means, own = average @ X, members.argmax(axis=0)
     lengths = cdist(means, means).clip(min=1e-30)
+    # A row's place on the line between two means is the difference of its products with them.
     projected = (X - means[own]) @ means.T
     along = np.sqrt(average @ (projected - projected[np.arange(len(X)), own, None]) ** 2)
     spreads = np.maximum(along / lengths, step / 2)
@@ -157,10 +158,8 @@ def _silhouette(distances: Doubles, labels: Indices) -> float:
     members = labels[:, None] == np.unique(labels)
     sums, sizes = distances @ members.astype(float), members.sum(axis=0)
     others = members @ sizes - 1
-    own, nearest_other = (
-        sums[members] / others.clip(min=1),
-        np.where(members, np.inf, sums / sizes).min(axis=1),
-    )
+    own = sums[members] / others.clip(min=1)
+    nearest_other = np.where(members, np.inf, sums / sizes).min(axis=1)
     return float(np.mean((others > 0) * (nearest_other - own) / np.maximum(own, nearest_other)))
 
 
@@ -230,8 +229,8 @@ def _judge(
     apart = np.array_equal(labels, sample.groups) and _are_segments(labels, sample.weights)
     if not labels.any() or (not apart and (lead < 0.01 or stability < 0.5)):
         return "none", stability
-    plain = apart or lead >= 0.05 or _are_distinct(sample.X, labels, step=0.1)
-    return "clear" if plain and stability >= 0.8 else "weak", stability
+    marked = apart or lead >= 0.05 or _are_distinct(sample.X, labels, step=0.1)
+    return "clear" if marked and stability >= 0.8 else "weak", stability
 
 
 # %% ../../../nbs/som/tables/clusters.ipynb #2378d457
@@ -297,6 +296,7 @@ def cluster(
     The second result is the separate group of each node.
     """
     rng, order = np.random.default_rng(seed), encoding.order
+    # From 0 to 1 within each node, so that every node gives its share of the sample.
     turns = (rank_in_node(nodes, rng) + rng.random(len(X))) / np.bincount(nodes)[nodes]
     rates = _sampling_rates(X, nodes, prototypes)
     taken, weights = _draw(turns, rates, _MOST_CLUSTERED)
