@@ -74,8 +74,9 @@ def _table_findings(state: Stored, columns: list[Stored]) -> Stored:
     silhouette = old["silhouettes"][old["counts"] == old["labels"].max() + 1].sum()
     strength = "clear" if silhouette >= 0.5 else "weak" if silhouette >= 0.25 else "none"
     clustering = old | {"order": np.arange(len(ones)), "scales": ones, "points": points}
+    compared = np.flatnonzero([each["weight"] for each in columns])
     scorer = {
-        "compared": np.flatnonzero([each["weight"] for each in columns]),
+        **{"compared": compared, "gains": np.zeros((len(compared), 52))},
         "neighbours": {
             "scales": ones,
             "centres": points,

@@ -95,6 +95,34 @@ class Neighbours:
         return np.asarray((X - means) ** 2 + (weights @ self.centres**2 - means**2).clip(min=0))
 
 
+# %% ../../../nbs/som/tables/anomalies.ipynb #bcec45a8
+_N_BINS = 51
+
+
+def _bins(columns: list[Column], plain: Doubles) -> Indices:
+    """The bin of each cell. A gap has the last."""
+    found = plain.copy()
+    for k, column in enumerate(columns):
+        if isinstance(column, Numbers):
+            found[:, k] = (
+                2 * column.encode(plain[:, k])[:, 0] / np.sqrt(column.weight) + _N_BINS // 2
+            )
+    return np.asarray(np.nan_to_num(found.clip(0, _N_BINS - 1), nan=_N_BINS), np.intp)
+
+
+def _fit_gains(bins: Indices, weights: Doubles, distances: Doubles) -> Doubles:
+    """What each bin of each column adds to a row's distance."""
+    counts = np.array([np.bincount(each, minlength=_N_BINS + 1)[:-1] for each in bins.T])
+    gains = -np.log(counts.clip(min=FEWEST_IN_A_SUMMARY))
+    gains -= (gains * counts).sum(axis=1, keepdims=True) / counts.sum(axis=1, keepdims=True).clip(
+        min=1
+    )
+    gains = np.pad(gains * (weights / weights.max())[:, None], [(0, 0), (0, 1)])
+    sums = gains[np.arange(len(gains)), bins].sum(axis=1)
+    ours, theirs = np.ptp(np.quantile([sums, distances], [0.5, 0.9], axis=1), axis=0)
+    return np.asarray(gains * theirs / max(ours, 1) / 2)
+
+
 # %% ../../../nbs/som/tables/anomalies.ipynb #9d8dd82c
 def _fit_relation(target: Doubles, partners: Doubles) -> Doubles:
     """The factors of `target`, of its `partners` and of 1, whose sum is the scaled residual."""
@@ -167,6 +195,7 @@ class Scorer:
 
     compared: Indices
     neighbours: Neighbours
+    gains: Doubles
     related: Indices  # These are places in `compared`.
     factors: Doubles
     watched: Indices
@@ -180,13 +209,17 @@ class Scorer:
         """Learn from rows of `plain` values, whose coordinates have their gaps `filled`."""
         compared = [each for each in encoding.by_name if not _is_date(each[1])] or encoding.by_name
         places, columns, spans = zip(*compared, strict=True)
-        neighbours = Neighbours.fit(filled[:, np.r_[spans]], scales[np.r_[spans]], groups)
+        X = filled[:, np.r_[spans]]
+        neighbours = Neighbours.fit(X, scales[np.r_[spans]], groups)
+        weights = np.array([each.weight * scales[span.start] ** 2 for _, each, span in compared])
+        distances = np.sqrt(neighbours.squares(X, X).sum(axis=1))
+        gains = _fit_gains(_bins(list(columns), plain[:, places]), weights, distances)
         related = np.flatnonzero([isinstance(each, Numbers) for each in columns])[:_MOST_RELATED]
         numbers = cls._numbers(list(columns), plain[:, places], related, limited=True)
         watched = [k for k, c, _ in encoding.by_name if _is_date(c) or isinstance(c, Categories)]
         surprises = [_level_surprises(encoding.columns[k], plain[:, k]) for k in watched]
         relations, rare = (related, _fit_relations(numbers)), (np.array(watched, int), surprises)
-        return cls(np.array(places), neighbours, *relations, *rare, np.ones(3))
+        return cls(np.array(places), neighbours, gains, *relations, *rare, np.ones(3))
 
     @staticmethod
     def _numbers(
@@ -204,7 +237,9 @@ class Scorer:
         columns, own = [encoding.columns[k] for k in self.compared], plain[:, self.compared]
         both = (_coordinates(columns, own, limited=each) for each in (True, False))
         terms = _by_column(columns, self.neighbours.squares(*both))
-        answers[:, 0], terms = _distances(columns, terms), np.nan_to_num(terms, nan=-1)
+        gained = self.gains[np.arange(len(columns)), _bins(columns, own)].sum(axis=1)
+        answers[:, 0] = (_distances(columns, terms) + gained).clip(min=0)
+        terms = np.nan_to_num(terms, nan=-1)
         blamed[:, 0] = self.compared[terms.argmax(axis=1)]
         if len(self.related):
             numbers = self._numbers(columns, own, self.related, limited=False)
