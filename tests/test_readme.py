@@ -84,6 +84,13 @@ def of_real_data():
     yield f"| {' | '.join(rows.columns[1:])} |"
 
 
+def of_tables():
+    odd, alike = (table(f"beyond/tables_{name}", "table") for name in ("anomalies", "agreement"))
+    yield f"On [{sum(not name.startswith('mean') for name in odd.index)} real tables"
+    yield "AUROC of {}, and an isolation forest with {}".format(*odd.loc["mean of all"])
+    yield "(adjusted Rand {} and {})".format(*alike.loc["mean of all"])
+
+
 def of_adaptive_soc():
     peers = table("beyond/adaptive_peers", ["problem", "method", "steps"])
     wall = peers.loc["One-Wall", "SOC.adaptive()", "100000"]
@@ -135,7 +142,7 @@ def test_every_figure_comes_from_the_records():
     prose = re.sub(r"(?s)```.*?```|\]\([^)]*\)|<img[^>]*>", "", README)
     prose = " ".join(prose[prose.index("## Results") : prose.index("## Cite")].split())
     papers = of_somlp, of_soc, of_the_map
-    for source in *papers, of_subspace_map, of_real_data, of_adaptive_soc, of_speed:
+    for source in *papers, of_subspace_map, of_real_data, of_tables, of_adaptive_soc, of_speed:
         for phrase in source():
             assert phrase in prose
             prose = prose.replace(phrase, "")
