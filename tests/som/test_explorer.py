@@ -385,11 +385,10 @@ def test_with_a_model_the_page_leads_with_drift(browser, visit, orders, tmp_path
     )
     find = visit(tmp_path / "out/map.html")
     assert find("h2")[0].text.startswith("These rows differ")
-    before, after = next(
-        line for line in each(browser, "#changes tr", "innerText") if "amount" in line
-    ).split("\t")[1:3]
-    assert before == f"mean {old.amount.mean():.0f} · 67% under 300"
-    assert after == f"mean {new.amount.mean():.0f} · 20% under 300"
+    lines = each(browser, "#changes td:first-child")
+    amount = each(browser, f"#changes tr:nth-child({lines.index('amount') + 1}) span")
+    assert amount[:2] == [f"mean {old.amount.mean():.0f}", "67% under 300"]
+    assert amount[2:] == [f"mean {new.amount.mean():.0f}", "20% under 300"]
     assert "sex" not in find("#changes")[0].text and "stability" not in find("main")[0].text
     assert "160 rows (80%; 33.3% of the old rows)" in find("#clusters")[0].text
     fills = each(browser, ".node", "style.fill.match(/[0-9]+/g)")

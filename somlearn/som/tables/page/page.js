@@ -314,7 +314,9 @@ function showSelection() {
 function showProfile(group) {
   const whole = group === WHOLE;
   const headings = whole ? ["Column", "Mean or commonest"] : ["Column", "Here", "Whole table", "Difference"];
-  const ordered = whole ? columns : d3.sort(columns, (column) => -Math.abs(column.contrast[group]));
+  // A difference that rests on a few values among gaps says little of the group.
+  const weight = (column) => Math.abs(column.contrast[group]) * (sizes[group] - column.gaps[group]);
+  const ordered = whole ? columns : d3.sort(columns, (column) => -weight(column));
   const lines = startTable("#profile", headings).data(ordered).join("tr");
   const add = (text, of) => lines.append("td").text(text).append("small").text((column) => gapsIn(column, of));
   lines.append("td").text(short).attr("title", (column) => column.name);
@@ -510,8 +512,7 @@ function showDrift() {
     return d3.select(this).append("button").attr("title", "Colour the map by this column").text(name)
       .on("click", () => colourBy(mapViews.length + place));
   });
-  lines.append("td").text((column) => column.old.join(" · "));
-  lines.append("td").text((column) => column.new.join(" · "));
+  for (const when of ["old", "new"]) lines.append("td").selectAll("span").data((column) => column[when]).join("span").text(String);
   lines.append("td").text((column) => points(column.change));
   oneTabStop("#changes");
 }
