@@ -54,13 +54,13 @@ def _profile(column: Column, tally: Doubles, counts: Indices, plane: Doubles | N
 
 
 def _traits(clusters: GroupSummary) -> list[list[str]]:
-    """What sets each cluster apart, with the gaps that its means and shares leave out."""
+    """What sets each cluster apart, with the gaps that a figure leaves out, if they are many."""
     pairs = zip(clusters.columns, clusters.tallies, strict=True)
     n_values = {column.name: column.n_values(tally) for column, tally in pairs}
     noted = {}
     for k, name, _, words in clusters.contrasts().itertuples(index=False):
         gaps = 1 - n_values[name][k] / clusters.counts[k]
-        noted[k, words] = words + f", leaving out {gaps:.0%} gaps" * bool(gaps > 0.005)
+        noted[k, words] = words + f", leaving out {gaps:.0%} gaps" * bool(gaps >= 0.05)
     return [[noted[k, words] for words in each] for k, each in enumerate(clusters.traits())]
 
 
@@ -116,9 +116,10 @@ def _levels_compared(column: Categories, shares: Doubles) -> list[list[str]]:
     shares[1, -1] += shares[1, rare].sum()
     shares[1, rare] = 0
     change = np.abs(shares[1] - shares[0])
-    levels = [k for k in np.argsort(-change, kind="stable")[:3] if change[k] >= 0.01]
+    levels = [k for k in np.argsort(-change, kind="stable")[:3] if change[k] >= change.max() / 4]
     names = column.in_words(np.arange(shares.shape[1], dtype=float))
-    old, new = ([f"{share:.0%}" for share in each] for each in shares)
+    decimals = 0 if change.max() > 0.02 else 1
+    old, new = ([f"{share:.{decimals}%}" for share in each] for each in shares)
     words = np.where(unnamed, "few or no", old), new
     return [[f"{each[k]} {names[k]}" for k in levels] for each in words]
 
@@ -187,13 +188,11 @@ def _page_data(survey: Survey) -> Json:
     """All that the page's script needs."""
     table, rows, found, by_node = survey.table, survey.rows, survey.annotations, survey.by_node
     lattice, labels = lattice_of(table.som_), table.node_clusters_.ravel()
-    by_cluster = survey.by_cluster
+    by_cluster, strangers = survey.by_cluster, found.cluster != labels[found.node]
     nodes = pd.DataFrame(lattice.coordinates().round(3), columns=["x", "y"]).assign(
         cluster=labels,
         count=by_node.counts,
-        strangers=np.bincount(
-            found.node[found.cluster != labels[found.node]], minlength=len(labels)
-        ),
+        strangers=np.bincount(found.node[strangers], minlength=len(labels)),
         anomalies=np.bincount(found.node[found.anomaly], minlength=len(labels)),
         apart=table.som_.u_matrix().ravel().round(2),
     )
