@@ -97,7 +97,8 @@ def _drift_in_words(drift: Drift) -> str:
         return f"No sign that these rows differ from the map's own (p = {drift.p_value:.2g})."
     changed = [repr(name) for name, p in drift.column_p_values.items() if p < 0.05][:5]
     where = f"most in {', '.join(changed)}" if changed else "though in no column by itself"
-    return f"These rows differ from the map's own (p = {drift.p_value:.2g}), {where}."
+    p_value = "< 0.001" if drift.p_value < 0.001 else f"= {drift.p_value:.2g}"
+    return f"These rows differ from the map's own (p {p_value}), {where}."
 
 
 def load_map(model: Path, kinds: dict[str, str]) -> TableMap:

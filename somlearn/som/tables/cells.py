@@ -323,7 +323,10 @@ def _apparent_kind(cells: pd.Series) -> str:
     if kind := "date" if isinstance(cells.dtype, pd.PeriodDtype) else _DTYPES.get(cells.dtype.kind):
         return kind
     present = cells.dropna()
-    texts = as_text(present.iloc[:: len(present) // 5000 + 1]).dropna()
+    some = present.iloc[:: len(present) // 5000 + 1].astype("string[pyarrow]")
+    if not some.str.contains("[0-9]").any():  # Most categories are told at a glance.
+        return "category"
+    texts = as_text(some).dropna()
     for kind, shape in SHAPES.items():
         if 2 * texts.str.fullmatch(shape, case=False).sum() > len(texts):
             are_codes = kind == "number" and texts.str.fullmatch(_CODE).mean() > 0.1

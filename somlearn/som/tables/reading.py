@@ -25,6 +25,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api.types import infer_dtype
 from pandas.io.common import get_handle
 from pyarrow.parquet import read_table
@@ -375,8 +376,9 @@ def _find_table(
     cells: pd.DataFrame, last_line: int, separator: str, options: FileOptions
 ) -> pd.DataFrame:
     """The rows of `cells` that are not empty, under the names in their header."""
-    texts = (each.astype("string[pyarrow]") for _, each in cells.items())
-    filled = np.array([each.str.contains(r"\S", na=False) for each in texts], bool, ndmin=2).T
+    texts = (pa.array(each.astype("string[pyarrow]").array) for _, each in cells.items())
+    lengths = [pc.binary_length(pc.utf8_trim_whitespace(each)).fill_null(0) for each in texts]
+    filled = np.array(lengths, bool, ndmin=2).T
     if filled.any(axis=1).sum() < 2:
         raise ValueError("It has no rows under a header.")
     cells, counts = cells.loc[filled.any(axis=1)], filled.sum(axis=1)[filled.any(axis=1)]
