@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 RUN := "$(BIN)"
 EXPERIMENTS := $(basename $(notdir $(wildcard nbs/experiments/*.ipynb)))
 
-.PHONY: reproduce test pytest notebooks lowest lab lint drift sync figures docs benchmarks peers avalanche
+.PHONY: reproduce test pytest notebooks lowest lab lint drift sync figures docs benchmarks peers fashion avalanche
 
 reproduce: $(VENV)/has-base  ## both papers, reduced, into results/quick
 	$(RUN)/somlearn reproduce --profile quick
@@ -66,6 +66,9 @@ benchmarks: $(VENV)/has-benchmark $(VENV)/has-dev  ## time this machine; set SOM
 
 peers: $(VENV)/has-benchmark  ## compute SOC's peers, and its held-out tasks, again
 	$(RUN)/python -c "from somlearn.lab.studies.beyond_soc import PEERS; from somlearn.lab.reproduction import Reproduction; Reproduction('paper', 'figures').gather(PEERS, recompute=True)"
+
+fashion: $(VENV)/has-base  ## compute the small CNN's runs on Fashion-MNIST again
+	$(RUN)/python -c "from somlearn.lab.studies.growing import fashion_runs; from somlearn.lab.reproduction import Reproduction; Reproduction('paper', 'figures').gather(fashion_runs(), recompute=True)"
 
 avalanche:  ## compute the comparison with Avalanche again, in an environment of its own (6 GB)
 	$(PYTHON) -m venv $(VENV)/avalanche

@@ -50,6 +50,7 @@ website:
           - experiments/map_controls.ipynb
           - experiments/somlp_readings.ipynb
           - experiments/avalanche.ipynb
+          - experiments/growing.ipynb
           - experiments/beyond_somlp.ipynb
           - experiments/real_data.ipynb
           - experiments/tables.ipynb

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parent.parent
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(("block", "made"), [(0, "rows"), (1, "stream"), (2, "rules")])
+@pytest.mark.parametrize(("block", "made"), list(enumerate(["tasks", "rows", "stream", "rules"])))
 def test_the_code_runs(block, made):
     names = {}
     exec(re.findall(r"```python\n(.*?)```", README, re.DOTALL)[block], names)
@@ -55,6 +55,25 @@ def of_soc():
     yield (
         f"{room.seeds} seeds: {room.ours} steps to the goal in the Empty Room (published: "
         f"{guides[0]}) and {wall.ours} in One-Wall ({guides[1]}), both {wall.verdict}"
+    )
+
+
+def of_growing():
+    streams, cnn = (
+        table(f"beyond/growing_{name}", ["method", "stream"]) for name in ("streams", "cnn")
+    )
+    ours = streams.loc["GrowingSOMLP"]
+    mean, of_cnn = (each.accuracy.str.replace(" ± .*", "", regex=True) for each in (ours, cnn))
+    yield (
+        f"{mean.permuted}% on permuted, {mean.rotated}% on rotated and {mean.split}% on split "
+        f"MNIST, and {mean['many permutations']}% on {ours.tasks['many permutations']} "
+        f"permutations with smaller patches ({ours.seeds.permuted} seeds)"
+    )
+    pairs = {name: " and ".join(of_cnn[name]) for name, _ in of_cnn.index}
+    yield (
+        f"it gets {pairs['GrowingSOMLP']}, where replay of 200 rows gets "
+        f"{pairs['replay of 200 rows']}, and replay of as many stored numbers "
+        f"{pairs['replay of as many numbers']} ({cnn.seeds.min()} seeds)"
     )
 
 
@@ -142,7 +161,8 @@ def test_every_figure_comes_from_the_records():
     prose = re.sub(r"(?s)```.*?```|\]\([^)]*\)|<img[^>]*>", "", README)
     prose = " ".join(prose[prose.index("## Results") : prose.index("## Cite")].split())
     papers = of_somlp, of_soc, of_the_map
-    for source in *papers, of_subspace_map, of_real_data, of_tables, of_adaptive_soc, of_speed:
+    ours = of_growing, of_subspace_map, of_real_data, of_tables, of_adaptive_soc
+    for source in *papers, *ours, of_speed:
         for phrase in source():
             assert phrase in prose
             prose = prose.replace(phrase, "")

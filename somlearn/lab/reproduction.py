@@ -18,6 +18,7 @@ import pandas as pd
 from somlearn.lab.studies import (
     beyond_soc,
     beyond_somlp,
+    growing,
     map_controls,
     real_data,
     soc,
@@ -42,6 +43,7 @@ EXPERIMENTS: dict[str, Callable[[Settings], list[Run]]] = {
     "map_controls": map_controls.runs,
     "somlp_readings": somlp.readings_runs,
     "soc_readings": soc.readings_runs,
+    "growing": growing.runs,
     "beyond_somlp": beyond_somlp.runs,
     "real_data": real_data.runs,
     "beyond_soc": beyond_soc.runs,

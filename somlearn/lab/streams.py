@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from ..continual import SOMLP, Stream, SubspaceMap
+from ..continual import SOMLP, GrowingSOMLP, Stream, SubspaceMap
 from ..continual.data import digits, tasks
 from ..continual.data.digits import Dataset, scaled
 from ..continual.data.evaluation import Conditions, Evaluation
@@ -127,6 +127,8 @@ class StreamTraining(Training, Evaluation):
         if isinstance(self.model, SOMLP):
             results |= self._map() if self.run.seed == 0 else {}
             results["batch_mask_accuracy"] = self._batch_mask_accuracy()
+        if isinstance(self.model, GrowingSOMLP):
+            results["patches"] = self.model.n_patches_
         if isinstance(self.model, SubspaceMap):
             found = [self.model.context(task.test(100)[0]) for task in self.stream]
             results["contexts"] = [

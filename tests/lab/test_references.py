@@ -29,6 +29,10 @@ RUNS = [
     Run(
         "KMeansGate", {"hidden": 30, "n_centres": 3}, stream("permuted", pretraining="all tasks"), 0
     ),
+    Run("GrowingSOMLP", {"hidden": 32}, stream("permuted", samples_per_task=600), 0),
+    Run("ToldTheTask", {"hidden": 32, "shape": (1, 1)}, stream("split"), 0),
+    Run("GrowingCNN", {}, stream("rotated"), 0),
+    Run("ReplayCNN", {}, stream("rotated"), 0),
     Run("RandomMasks", {"hidden": 200}, stream("permuted"), 0),
     Run("ExperienceReplay", {"hidden": 32}, stream("split"), 0),
     Run("StreamingLDA", {}, stream("rotated", order="returning"), 0),
