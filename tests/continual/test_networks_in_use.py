@@ -226,8 +226,10 @@ def test_a_gate_that_opens_nearly_all_says_once_what_to_set_and_that_helps(digit
 
 
 def test_a_gate_refuses_a_short_stream_and_says_what_to_use():
+    gate, x = SOMGate(784, (12, 12), schedule_samples=11_000), torch.ones(2, 784)
     with pytest.raises(ValueError, match="GrowingSOMLP"):
-        SOMGate(784, (12, 12), schedule_samples=11_000)
+        gate(x)
+    assert gate.eval()(x).shape == (2, 144)  # so that a saved one still answers
 
 
 def test_distances_that_overflow_leave_a_gate_as_it_was():

@@ -57,6 +57,7 @@ from somlearn.base.checks import (
     check_number,
     generator,
     numeric,
+    warn_if_reordered,
 )
 
 from ...base.saving import Model, all_or_nothing
@@ -226,6 +227,7 @@ class Learner(ScoreMixin, Model):
         with all_or_nothing(self), torch.inference_mode(False):
             inputs, labels = self._check_rows(X), check_labels(y)
             check_consistent_length(inputs, labels)
+            warn_if_reordered(X, y, "y", stacklevel=3)
             if classes is not None:
                 classes = np.unique(check_labels(classes, "classes"))
             if not hasattr(self, "classes_"):

@@ -41,6 +41,7 @@ from somlearn.base.checks import (
     check_labels,
     generator,
     numeric,
+    warn_if_reordered,
 )
 from somlearn.continual.growing import (
     PatchMap,
@@ -251,6 +252,7 @@ class GrowingSOMLP(ScoreMixin, Model):
             first = not hasattr(self, "classes_")
             rows, labels = self._check_rows(X, reset=first), check_labels(y)
             check_consistent_length(rows, labels)
+            warn_if_reordered(X, y, "y", stacklevel=3)
             self._check_settings()
             named = labels[:0] if classes is None else np.unique(check_labels(classes, "classes"))
             if first:

@@ -150,12 +150,6 @@ class SOMGate(CheckedMap):
             mask_cutoff=mask_cutoff,
         )
         check_limits(self, MAP_LIMITS)
-        if schedule_samples < SHORTEST_SCHEDULE:
-            raise ValueError(
-                f"SOMGate needs a stream of at least {SHORTEST_SCHEDULE:,} rows, and "
-                f"schedule_samples is {schedule_samples:,}. On a shorter one it can do more harm "
-                "than forgetting. Give your network to GrowingSOMLP(network=...) instead."
-            )
         self.to(torch.empty(0))  # torch's default device and type, as a layer has them
         self._open_batches, self._has_warned = 0, False
 
@@ -164,6 +158,13 @@ class SOMGate(CheckedMap):
         n_features = self.prototypes.shape[2]
         if x.ndim < 2 or x.shape[0] == 0 or math.prod(x.shape[1:]) != n_features:
             raise ValueError(f"x must be a batch of {n_features} features; got {tuple(x.shape)}")
+        if self.training and self.schedule_samples < SHORTEST_SCHEDULE:
+            raise ValueError(
+                f"SOMGate needs a stream of at least {SHORTEST_SCHEDULE:,} rows, and "
+                f"schedule_samples is {self.schedule_samples:,}. On a shorter one it can do more "
+                "harm than forgetting. "
+                "Give your network to GrowingSOMLP(network=...) instead."
+            )
         if x.is_meta:  # it has a shape, but no values
             return self.prototypes.new_empty(x.shape[0], self.lattice.n_nodes)
         if not torch.compiler.is_compiling() and not x.isfinite().all():
