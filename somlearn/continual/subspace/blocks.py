@@ -30,8 +30,10 @@ __all__ = [
 ]
 
 # %% ../../../nbs/continual/subspace/blocks.ipynb #4021857a
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -49,17 +51,19 @@ from somlearn.continual.subspace.contexts import (
     update_basis,
 )
 from somlearn.continual.subspace.discriminant import (
-    MIXES,
+    GRID,
     MOST_DIRECTIONS,
     TEMPERATURES,
     Discriminant,
     Evidence,
     Losses,
-    best_mix,
+    Prior,
+    Trust,
+    best_trust,
     discriminant_numbers,
     evidence_of,
+    prior_of,
     update_discriminant,
-    zero_losses,
 )
 from somlearn.continual.subspace.nodes import (
     Nodes,
@@ -75,13 +79,13 @@ from somlearn.continual.subspace.nodes import (
     split_nodes,
 )
 
-from ...base.types import Singles
+from ...base.types import Doubles, Singles
 
 # %% ../../../nbs/continual/subspace/blocks.ipynb #d56099ca
 AMPLE_RANK, USUAL_RANK, LEAST_RANK = 64, 44, 8
 CONTEXT_SHARE, NODE_SHARE, LEAST_BLOCK = 0.85, 0.25, 16
-MIXED_LOSSES = len(MIXES) * len(TEMPERATURES)
-OVERHEAD = len(TEMPERATURES) + 2  # the losses of the nodes, and two counts
+MIXED_LOSSES = math.prod(GRID)
+OVERHEAD = len(TEMPERATURES) + 4  # the losses of the nodes, two counts, and the prior
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,7 @@ class Plan:
     @property
     def room(self) -> int:
         """How much of the budget is left beside the scaling and a block of waiting rows."""
-        return self.budget - 4 * self.n_features - self.block_rows * (self.n_features + 1)
+        return self.budget - 5 * self.n_features - self.block_rows * (self.n_features + 1)
 
     @property
     def most_rank(self) -> int:
@@ -128,9 +132,9 @@ class Plan:
         """How many numbers that many contexts and nodes store, with `rank` directions."""
         return n_contexts * ((rank + 1) * self.n_features + rank + 3) + n_nodes * node_numbers(rank)
 
-    def rank(self, n_contexts: int, n_classes: int) -> int:
+    def rank(self, n_contexts: int, n_classes: int, share: float = CONTEXT_SHARE) -> int:
         """The most directions that fit, with `n_classes` nodes in all; 0 if under `least_rank`."""
-        room = min(CONTEXT_SHARE * self.room, self.room - OVERHEAD)
+        room = min(share * self.room, self.room - OVERHEAD)
         ranks = range(self.most_rank, self.least_rank - 1, -1)
         return next((k for k in ranks if self.numbers(k, n_contexts, n_classes) <= room), 0)
 
@@ -180,6 +184,7 @@ def fit_to_budget(
     if discriminant:
         needed = plan.numbers(rank, len(contexts), n_nodes)
         if trusted:
+            rank = min(rank, plan.rank(len(contexts), n_classes, NODE_SHARE) or plan.least_rank)
             least = plan.numbers(rank, len(contexts), n_classes)
             needed = min(needed, max(least, int(NODE_SHARE * room)))
         left, ranks = room - needed - MIXED_LOSSES, range(MOST_DIRECTIONS, -1, -1)
@@ -204,10 +209,12 @@ class Scores(NamedTuple):
     of_discriminant: NDArray[np.float64]  # the same; 0 outside the first context
     has_both: NDArray[np.bool_]  # whether the discriminant has scored the row
     novelty: NDArray[np.float64]
+    sharpness: NDArray[np.float64]  # a factor on the mixed evidence
 
     def mixed(self, mix: float) -> NDArray[np.float64]:
         """The evidence of the rows that have both, with the share `mix` of the discriminant's."""
-        return (1 - mix) * self.of_nodes[self.has_both] + mix * self.of_discriminant[self.has_both]
+        both = (1 - mix) * self.of_nodes + mix * self.of_discriminant
+        return np.asarray((self.sharpness[:, None] * both)[self.has_both])
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,12 +226,19 @@ class StreamSummary:
     discriminant: Discriminant | None
     losses: Losses
     n_untested: int = 0  # the rows since the losses were last measured
-    n_skipped: int = 0
+    prior: Prior = Prior()
 
     @property
     def n_rows(self) -> float:
         """How many rows it has learnt, less what has faded."""
         return float(sum(context.nodes.size.sum() for context in self.contexts))
+
+    @cached_property
+    def trust(self) -> Trust:
+        """The shrinkage, mix and temperature of the rows that the discriminant scores."""
+        if not self.discriminant:
+            return best_trust(self.losses.nodes, Prior())
+        return best_trust(self.losses.mixed, self.prior)
 
     def class_sizes(self, n_classes: int) -> NDArray[np.float64]:
         """How many rows of each class it has learnt."""
@@ -237,9 +251,9 @@ class StreamSummary:
         rank = len(self.contexts[0].basis) if self.contexts else 0
         total = plan.numbers(rank, len(self.contexts), n_nodes)
         total += self.discriminant.numbers() + MIXED_LOSSES if self.discriminant else 0
-        return 4 * plan.n_features + total + OVERHEAD
+        return 5 * plan.n_features + total + OVERHEAD
 
-    def scores(self, rows: NDArray[Any], n_classes: int) -> Scores:
+    def scores(self, rows: NDArray[Any], n_classes: int, shrinkage: int) -> Scores:
         """The evidence of nodes and discriminant for each class, and the novelty of each row."""
         X = self.scaling.transform(rows)
         where = nearest_contexts(self.contexts, X.astype(np.float32))
@@ -254,21 +268,27 @@ class StreamSummary:
             novelty[own] = np.maximum(residual / usual, per_direction)
         second, has_both = np.zeros_like(of_nodes), (where == 0) & bool(self.discriminant)
         if self.discriminant and has_both.any():
-            second[np.ix_(has_both, self.discriminant.label)] = self._evidence(X[has_both])
-        return Scores(of_nodes, second, has_both, novelty)
+            evidence, distance = self._evidence(shrinkage)(X[has_both])
+            second[np.ix_(has_both, self.discriminant.label)] = evidence
+            weight = self.prior.floor
+            novelty[has_both] = novelty[has_both] ** (1 - weight) * distance**weight
+        sharpness = novelty.clip(1 / 4, 4) ** (0.75 * self.prior.floor)
+        return Scores(of_nodes, second, has_both, novelty, sharpness)
 
     def logits(self, scores: Scores) -> NDArray[np.float64]:
         """The logarithms of the probabilities, up to a constant for each row."""
-        logits = scores.of_nodes / best_mix(self.losses.nodes)[1]
-        if self.discriminant:
-            mix, temperature = best_mix(self.losses.mixed)
-            logits[scores.has_both] = scores.mixed(mix) / temperature
+        logits = scores.of_nodes / best_trust(self.losses.nodes, Prior()).temperature
+        # The tested classes had only part of their rows, which matters where those are few.
+        temperature = self.trust.temperature / (1 + self.prior.floor / 4)
+        logits[scores.has_both] = scores.mixed(self.trust.mix) / temperature
         return logits
 
     def with_discriminant(self, discriminant: Discriminant | None) -> "StreamSummary":
         """A copy with this `discriminant`. Without one, the losses of the mixes are dropped."""
-        losses = self.losses if discriminant else self.losses._replace(mixed=self.losses.mixed[:0])
-        return replace(self, discriminant=discriminant, losses=losses)
+        if discriminant:
+            return replace(self, discriminant=discriminant)
+        losses = self.losses._replace(mixed=self.losses.mixed[:0])
+        return replace(self, discriminant=None, losses=losses)
 
     def fade(self, factor: float) -> "StreamSummary":
         """A copy, with each row counting `factor` times as much."""
@@ -303,9 +323,9 @@ class StreamSummary:
         return replace(self, contexts=rest).with_discriminant(discriminant)
 
     @cached_property
-    def _evidence(self) -> Evidence:
+    def _evidence(self) -> Callable[[int], Evidence]:
         assert self.discriminant
-        return evidence_of(self.discriminant)
+        return cache(partial(evidence_of, self.discriminant))
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -323,7 +343,7 @@ def summary_to_state(summary: StreamSummary | None) -> dict[str, Any]:
     ]
     state: dict[str, Any] = {"frame": summary.scaling._asdict(), "sheets": sheets}
     state["losses"] = summary.losses._asdict()
-    state["counts"] = {"n_untested": summary.n_untested, "n_skipped": summary.n_skipped}
+    state |= {"n_untested": summary.n_untested, "prior": summary.prior._asdict()}
     if summary.discriminant:
         state["discriminant"] = dict(vars(summary.discriminant))
     return state
@@ -336,7 +356,8 @@ def summary_from_state(state: dict[str, Any]) -> StreamSummary | None:
     contexts = [Context(**each | {"nodes": Nodes(**each["nodes"])}) for each in state["sheets"]]
     discriminant = Discriminant(**state["discriminant"]) if "discriminant" in state else None
     scaling, losses = Scaling(**state["frame"]), Losses(**state["losses"])
-    return StreamSummary(scaling, contexts, discriminant, losses, **state["counts"])
+    prior = Prior(**state["prior"])
+    return StreamSummary(scaling, contexts, discriminant, losses, state["n_untested"], prior)
 
 
 # %% ../../../nbs/continual/subspace/blocks.ipynb #c6693b05
@@ -418,27 +439,26 @@ def assign_contexts(
     return where, {i: contexts[i].project(X[where == i]) for i in np.unique(where)}
 
 
-def _prepare_for(rows: NDArray[Any], summary: StreamSummary | None, plan: Plan) -> StreamSummary:
-    """Fade `summary` for as many rows as `rows` has, and widen its scaling to cover them."""
+def _prepare_for(
+    rows: NDArray[Any], labels: NDArray[np.int64], summary: StreamSummary | None, plan: Plan
+) -> tuple[StreamSummary, Singles]:
+    """`summary`, faded for as many `rows` and in units that cover them, and the rows in those."""
     if summary is None:
-        first, d = rows[0].astype(np.float64), plan.n_features
-        scaling = Scaling(first, first, first, np.zeros_like(first)).widen(rows)
+        d, losses = plan.n_features, Losses(np.zeros(len(TEMPERATURES)), np.zeros(GRID))
         discriminant = Discriminant.blank(d) if discriminant_numbers(d, 0) < plan.room else None
-        return StreamSummary(scaling, [], discriminant, zero_losses())
+        scaling, X = Scaling.starting_at(rows).cover(rows, labels)
+        return StreamSummary(scaling, [], discriminant, losses), X
     if plan.half_life:
         summary = summary.fade(0.5 ** (len(rows) / plan.half_life))
-    scaling = summary.scaling.widen(rows)
+    scaling, X = summary.scaling.cover(rows, labels)
     if scaling.unit is summary.scaling.unit:
-        return replace(summary, scaling=scaling)
+        return replace(summary, scaling=scaling), X
     # A feature that was far too small for a shared unit holds only rounding, which must not grow.
     old_unit = np.minimum(summary.scaling.unit, 1e4 * scaling.scale)
     factors = (old_unit / scaling.scale).astype(np.float32)
-    return replace(
-        summary,
-        scaling=scaling,
-        contexts=[rescale_context(context, factors) for context in summary.contexts],
-        discriminant=summary.discriminant and summary.discriminant.rescale(factors),
-    )
+    contexts = [rescale_context(context, factors) for context in summary.contexts]
+    discriminant = summary.discriminant and summary.discriminant.rescale(factors)
+    return replace(summary, scaling=scaling, contexts=contexts, discriminant=discriminant), X
 
 
 def learn_block(
@@ -452,8 +472,9 @@ def learn_block(
 
     Nodes are changed in place, except those shared with the summary `kept`, which are copied.
     """
-    summary = _prepare_for(rows, summary, plan)
-    X, contexts = summary.scaling.transform_in_range(rows), list(summary.contexts)
+    settles = summary is None or len(rows) == plan.block_rows
+    summary, X = _prepare_for(rows, labels, summary, plan)
+    contexts = list(summary.contexts)
 
     where, outliers = np.zeros(len(X), np.intp), np.ones(len(X), bool)
     projections: dict[int, Projection] = {}
@@ -482,7 +503,10 @@ def learn_block(
     discriminant, first = summary.discriminant, where == 0
     if discriminant and first.any():
         discriminant = update_discriminant(discriminant, X[first], labels[first])
+        if settles:
+            summary = replace(summary, prior=prior_of(discriminant, len(contexts[0].basis)))
 
-    trusted = bool(discriminant and best_mix(summary.losses.mixed)[0] > 0.5)
+    sizes = [context.nodes.size.sum() for context in contexts]
+    trusted = summary.trust.mix * sizes[0] > 0.5 * sum(sizes)
     contexts, discriminant = fit_to_budget(plan, contexts, discriminant, trusted)
     return replace(summary, contexts=contexts).with_discriminant(discriminant)

@@ -4,39 +4,43 @@
 
 # %% auto #0
 __all__ = [
+    "GRID",
     "LEAST_PROBABILITY",
     "LOSS_DECAY",
     "MIXES",
-    "MIX_PRIOR",
     "MOST_DIRECTIONS",
+    "MOST_RIVALS",
+    "N_SHRINKAGES",
     "PLENTY",
+    "STRONGER",
     "TEMPERATURES",
     "USUAL_TEMPERATURE",
     "Discriminant",
     "Evidence",
     "Losses",
-    "best_mix",
+    "Prior",
+    "Trust",
+    "best_trust",
     "discriminant_numbers",
     "evidence_of",
     "log_loss",
     "narrowing_factors",
+    "prior_of",
     "shrinkage",
     "update_discriminant",
-    "zero_losses",
 ]
 
 # %% ../../../nbs/continual/subspace/discriminant.ipynb #5320db43
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dtrtri
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
-from ...base.types import Singles
+from ...base.types import Doubles, Singles
 from .contexts import MANY
 from .nodes import TAILS, TINY, fade_factors, pack, unpack
 
@@ -143,11 +147,19 @@ def update_discriminant(
 
 
 # %% ../../../nbs/continual/subspace/discriminant.ipynb #320c68c9
-def shrinkage(pooled: NDArray[np.float64], freedom: float) -> tuple[float, float]:
-    """λ and ν for a pooled covariance with that many degrees of `freedom`."""
+STRONGER = (2, 30), (16, 5), (128, 4)  # the factor on λ, and the rows borrowed for each own one
+N_SHRINKAGES = 1 + len(STRONGER)
+
+
+def shrinkage(pooled: Doubles, sizes: Doubles, choice: int) -> tuple[float, Doubles]:
+    """λ, and ν for each class, from the `pooled` covariance of classes of these `sizes`."""
     d, effective = len(pooled), pooled.trace() ** 2 / (np.vdot(pooled, pooled) + TINY**2)
-    ridge = d / freedom * (0.04 + effective**1.5 / 300)
-    return ridge + 1e-5 * d, 4 + (effective * freedom / (freedom + d)) ** 2 / 20
+    freedom = max((sizes - 1).sum(), 1)
+    ridge = d / freedom * (0.04 + effective**1.5 / 300) + 1e-5 * d
+    if not choice:
+        return ridge, np.full(len(sizes), 4 + (effective * freedom / (freedom + d)) ** 2 / 20)
+    factor, borrowed = STRONGER[choice - 1]
+    return factor * ridge, borrowed / (1 + factor * ridge) * sizes
 
 
 # %% ../../../nbs/continual/subspace/discriminant.ipynb #1abac069
@@ -161,40 +173,47 @@ def narrowing_factors(model: Discriminant) -> NDArray[np.float64]:
 
 
 # %% ../../../nbs/continual/subspace/discriminant.ipynb #73e994fa
-Evidence = Callable[[NDArray[Any]], NDArray[np.float64]]
+Evidence = Callable[[Doubles], tuple[Doubles, Doubles]]
 
 
-def evidence_of(model: Discriminant) -> Evidence:
-    """A function from rows to their log evidence for each of `model.label`."""
+def evidence_of(model: Discriminant, choice: int) -> Evidence:
+    """A function of rows, with the shrinkage `choice`, that returns two things for each.
+
+    They are the log evidence for each of `model.label`, and the squared distance from the nearest
+    class, over the usual one.
+    """
     d, freedom = model.mean.shape[1], max((model.size - 1).sum(), 1)
     pooled = unpack(model.scatter).astype(np.float64) / freedom
-    ridge, prior_rows = shrinkage(pooled, freedom)
+    ridge, prior_rows = shrinkage(pooled, model.size, choice)
     added = ridge * pooled.trace() / d + TINY
     whitener = dtrtri(np.linalg.cholesky(pooled + added * np.eye(d)), lower=True)[0].T
     directions = np.vstack(model.factors) @ whitener
-    ends = np.cumsum([len(each) for each in model.factors])
-    whole = freedom * (d - added * np.sum(whitener**2))  # the trace of the whitened S
-    dropped = max(whole - np.vdot(directions, directions), 0) / freedom / d
+    usual = d - added * np.sum(whitener**2)  # the trace of the whitened P
+    dropped = max(usual - np.vdot(directions, directions) / freedom, 0) / d
     if d < MANY:
         whitener = whitener / np.sqrt(narrowing_factors(model))[:, None]
         directions = np.vstack(model.factors) @ whitener
     means, borrowed = model.mean @ whitener, prior_rows + dropped * model.size
     shares = borrowed / (model.size + prior_rows)
     offsets = d / 2 * np.log(shares) - np.log(model.size)
-    for c, A in enumerate(np.split(directions, ends[:-1])):
-        A /= borrowed[c] ** 0.5
-        L = np.linalg.cholesky(np.eye(len(A)) + A @ A.T)
-        A[:] = solve_triangular(L, A, lower=True, check_finite=False) if len(A) else A
-        offsets[c] += np.log(L.diagonal()).sum()
-    at_means = np.vecdot(directions, means.repeat(np.diff(ends, prepend=0), axis=0))
+    ranks = np.array([len(each) for each in model.factors])
+    owner = np.repeat(np.arange(len(ranks)), ranks)
+    for rank in np.unique(ranks[ranks > 0]):  # classes of one rank are factorised together
+        alike, own = ranks == rank, ranks[owner] == rank
+        A, root = directions[own].reshape(-1, rank, d), np.sqrt(borrowed[alike, None, None])
+        L = np.linalg.cholesky(np.eye(rank) + A @ A.mT / root**2)
+        directions[own] = (np.linalg.inv(root * L) @ A).reshape(-1, d)
+        offsets[alike] += np.log(np.linalg.diagonal(L)).sum(axis=1)
+    at_means, of_means = np.vecdot(directions, means[owner]), np.vecdot(means, means)
+    starts = (np.cumsum(ranks) - ranks)[ranks > 0]
 
-    def evidence(X: NDArray[Any]) -> NDArray[np.float64]:
+    def evidence(X: Doubles) -> tuple[Doubles, Doubles]:
         Z = X @ whitener
-        squares = np.vecdot(Z, Z)[:, None] - 2 * Z @ means.T + np.vecdot(means, means)
-        for c, along in enumerate(np.split(Z @ directions.T - at_means, ends[:-1], axis=1)):
-            squares[:, c] -= np.vecdot(along, along)
-        energy = (TAILS + d) / 2 * np.log1p(squares.clip(min=0) / shares / TAILS) + offsets
-        return np.asarray(-energy)
+        squares = np.vecdot(Z, Z)[:, None] - 2 * Z @ means.T + of_means
+        squares[:, ranks > 0] -= np.add.reduceat((Z @ directions.T - at_means) ** 2, starts, axis=1)
+        squares = squares.clip(min=0)
+        energy = (TAILS + d) / 2 * np.log1p(squares / shares / TAILS) + offsets
+        return -energy, squares.min(axis=1) / max(usual, TINY)
 
     return evidence
 
@@ -202,37 +221,59 @@ def evidence_of(model: Discriminant) -> Evidence:
 # %% ../../../nbs/continual/subspace/discriminant.ipynb #b3662d2c
 TEMPERATURES = 2 ** np.arange(-1, 6.5, 0.5)
 MIXES = np.array([0, 0.3, 0.6, 0.9, 0.99])
+GRID = N_SHRINKAGES, len(MIXES), len(TEMPERATURES)
 LOSS_DECAY = 0.95  # the share of the losses that outlasts a test
 LEAST_PROBABILITY = 1e-4  # so that one wrong label cannot decide
+MOST_RIVALS = 100  # the classes beyond these add next to nothing
 
 
 class Losses(NamedTuple):
     """The log loss so far at each temperature: of the nodes alone, and of each mix."""
 
-    nodes: NDArray[np.float64]
-    mixed: NDArray[np.float64]  # (mixes, temperatures); no rows without a discriminant
+    nodes: Doubles
+    mixed: Doubles  # the shape is GRID; empty without a discriminant
 
 
-def zero_losses() -> Losses:
-    """The losses before any test."""
-    return Losses(np.zeros(len(TEMPERATURES)), np.zeros((len(MIXES), len(TEMPERATURES))))
-
-
-def log_loss(evidence: NDArray[np.float64], labels: NDArray[np.int64]) -> NDArray[np.float64]:
+def log_loss(evidence: Doubles, labels: NDArray[np.int64]) -> Doubles:
     """The summed log loss of the rows at each temperature."""
-    gaps = evidence - evidence[np.arange(len(labels)), labels, None]
-    p = np.exp(-logsumexp(gaps / TEMPERATURES[:, None, None], axis=2))
-    return np.asarray(-np.log(p + LEAST_PROBABILITY).sum(axis=1))
+    gaps = np.sort(evidence - evidence[np.arange(len(labels)), labels, None])[:, -MOST_RIVALS:]
+    odds = np.exp((gaps / TEMPERATURES[:, None, None]).clip(-50, 50)).sum(axis=2)
+    return np.asarray(-np.log(1 / odds + LEAST_PROBABILITY).sum(axis=1))
 
 
 # %% ../../../nbs/continual/subspace/discriminant.ipynb #9e7f89ae
-USUAL_TEMPERATURE, MIX_PRIOR = 2.0, 3.0
+USUAL_TEMPERATURE = 2.0
 
 
-def best_mix(losses: NDArray[np.float64]) -> tuple[float, float]:
-    """The mix and the temperature that `losses` favour. With a single row, the mix is 0."""
-    losses = np.atleast_2d(losses)
-    mixes, logs = MIXES[: len(losses)], np.log(TEMPERATURES)
-    prior = MIX_PRIOR * mixes[:, None] - (logs - np.log(USUAL_TEMPERATURE)) ** 2 / 2
-    weights = softmax(prior - losses)
-    return float(weights.sum(axis=1) @ mixes), float(np.exp(weights.sum(axis=0) @ logs))
+class Trust(NamedTuple):
+    """One point within the grid."""
+
+    shrinkage: int
+    mix: float
+    temperature: float
+
+
+class Prior(NamedTuple):
+    """What is expected of the mix: about `floor` or more, with the log density `slope * mix`."""
+
+    floor: float = 0
+    slope: float = 0
+
+
+def prior_of(model: Discriminant, rank: int) -> Prior:
+    """The prior of the mix beside nodes in `rank` directions."""
+    rows = float(model.size.mean())
+    floor = min(1.5 * rank / rows + (len(model.size) / rank) ** 2, 0.8)
+    return Prior(floor if rank < model.mean.shape[1] else 0, 3 - rows / 100)
+
+
+def best_trust(losses: Doubles, prior: Prior) -> Trust:
+    """What `losses` and `prior` favour. With a single row of losses, the mix is 0."""
+    losses = np.array(losses, ndmin=3)
+    mixes, logs = MIXES[: losses.shape[1]], np.log(TEMPERATURES)
+    of_mixes = np.where(mixes > prior.floor - 0.15, prior.slope * mixes, -np.inf)
+    scores = of_mixes[:, None] - (logs - np.log(USUAL_TEMPERATURE)) ** 2 / 2 - losses
+    choice = int(softmax(scores).sum(axis=(1, 2)).argmax())
+    weights = softmax(scores[choice])
+    mix, temperature = weights.sum(axis=1) @ mixes, np.exp(weights.sum(axis=0) @ logs)
+    return Trust(choice, float(mix), float(temperature))

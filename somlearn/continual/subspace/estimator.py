@@ -6,6 +6,7 @@
 __all__ = [
     "FAIR_SIZE",
     "FOLDS",
+    "STALE",
     "BlockBuffer",
     "SubspaceMap",
     "contexts_of",
@@ -15,7 +16,8 @@ __all__ = [
 ]
 
 # %% ../../../nbs/continual/subspace/estimator.ipynb #61a40cfd
-import warnings
+import copy
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
@@ -44,23 +46,20 @@ from somlearn.continual.subspace.blocks import (
     summary_from_state,
     summary_to_state,
 )
-from somlearn.continual.subspace.contexts import (
-    FEWEST_TO_JUDGE,
-    Context,
-    nearest_contexts,
-    wild_rows,
-)
 from somlearn.continual.subspace.discriminant import (
+    GRID,
     LOSS_DECAY,
     MIXES,
+    N_SHRINKAGES,
+    TEMPERATURES,
     Losses,
     log_loss,
-    zero_losses,
 )
 
 from ...base.saving import Model, all_or_nothing
 from ...base.threads import one_blas_thread
 from ...som.engine.rows import LARGEST
+from .contexts import Context, nearest_contexts
 
 # %% ../../../nbs/continual/subspace/estimator.ipynb #98a35363
 FOLDS, FAIR_SIZE = 5, 0.7
@@ -74,24 +73,25 @@ def rows_between_tests(n_rows: float) -> float:
 def held_out_losses(
     summary: StreamSummary | None, rows: NDArray[Any], labels: NDArray[np.int64], plan: Plan
 ) -> Losses:
-    """The faded losses of `summary`, plus those of a copy on a part of `rows` that it held out."""
-    before = summary.losses if summary else zero_losses()
-    nodes, mixed = LOSS_DECAY * before.nodes, LOSS_DECAY * before.mixed
+    """The losses of a copy of `summary` on a part of `rows` that it held out."""
+    nodes, mixed = np.zeros(len(TEMPERATURES)), np.zeros(GRID)
     known = [context.nodes.label.max() for context in summary.contexts] if summary else []
     n_classes = 1 + max([labels.max(), *known])
-    for fold in range(1 if summary else FOLDS):
+    for fold in range(1 if known else FOLDS):
         held = np.arange(len(rows)) % FOLDS == FOLDS - 1 - fold
         if held.all() or not held.any():
             continue
-        copy = learn_block(summary, rows[~held], labels[~held], plan, kept=summary)
-        scores, truth = copy.scores(rows[held], n_classes), labels[held]
-        sizes = copy.class_sizes(n_classes)
+        trial = learn_block(summary, rows[~held], labels[~held], plan, kept=summary)
+        truth, sizes = labels[held], trial.class_sizes(n_classes)
         fair = sizes[truth] >= FAIR_SIZE * np.median(sizes[sizes > 0])
-        fair &= np.isfinite(scores.of_nodes[np.arange(len(truth)), truth])  # known in its context
-        scores, truth = Scores._make(each[fair] for each in scores), truth[fair]
-        nodes += log_loss(scores.of_nodes, truth)
-        for losses, mix in zip(mixed, MIXES, strict=False):
-            losses += log_loss(scores.mixed(mix), truth[scores.has_both])
+        for shrinkage in range(N_SHRINKAGES if trial.discriminant else 1):
+            scores = trial.scores(rows[held], n_classes, shrinkage)
+            fair &= np.isfinite(scores.of_nodes[np.arange(len(truth)), truth])  # in its context
+            scores = Scores._make(each[fair] for each in scores)
+            mixed[shrinkage] += [
+                log_loss(scores.mixed(w), truth[fair][scores.has_both]) for w in MIXES
+            ]
+        nodes += log_loss(scores.of_nodes, truth[fair])
     return Losses(nodes, mixed)
 
 
@@ -102,39 +102,30 @@ def take_block(
     plan: Plan,
     kept: StreamSummary | None,
 ) -> StreamSummary:
-    """`learn_block`, after dropping wild rows and, if a test is due, measuring the losses."""
-    n_skipped, n_untested = (summary.n_skipped, summary.n_untested) if summary else (0, 0)
-    if plan.block_rows >= FEWEST_TO_JUDGE:
-        wild = wild_rows(summary.scaling if summary else None, rows)
-        if len(wild):
-            warnings.warn(
-                "SubspaceMap skipped a row that lies far outside the range of all the others. "
-                "n_skipped_ counts such rows.",
-                stacklevel=2,
-            )
-            rows, labels = np.delete(rows, wild, axis=0), np.delete(labels, wild)
-            n_skipped += len(wild)
-    if summary and not len(rows):
-        return replace(summary, n_skipped=n_skipped)
-    n_untested += len(rows)
+    """`learn_block`, after a test if one is due."""
+    n_untested = len(rows) + (summary.n_untested if summary else 0)
     if summary and n_untested < rows_between_tests(summary.n_rows):
-        losses = summary.losses
-    else:
-        losses, n_untested = held_out_losses(summary, rows, labels, plan), 0
+        return replace(learn_block(summary, rows, labels, plan, kept), n_untested=n_untested)
+    new = held_out_losses(summary, rows, labels, plan)
     after = learn_block(summary, rows, labels, plan, kept)
-    after = replace(after, losses=losses, n_untested=n_untested, n_skipped=n_skipped)
-    return after.with_discriminant(after.discriminant)
+    nodes, mixed = (LOSS_DECAY * each for each in after.losses)
+    losses = Losses(nodes + new.nodes, mixed + new.mixed[: len(mixed)])
+    return replace(after, losses=losses, n_untested=0)
 
 
 # %% ../../../nbs/continual/subspace/estimator.ipynb #cd703e1b
+STALE = 1.5
+
+
+@dataclass(eq=False)
 class BlockBuffer:
     """The summary of the full blocks, and the rows that wait for the next."""
 
-    def __init__(
-        self, summary: StreamSummary | None, rows: NDArray[Any], labels: NDArray[np.int64]
-    ) -> None:
-        self.summary, self.rows, self.labels = summary, rows, labels
-        self._preview: StreamSummary | None = None
+    summary: StreamSummary | None
+    rows: NDArray[Any]
+    labels: NDArray[np.int64]
+    last_preview: StreamSummary | None = None
+    n_previewed: int = 0  # of the waiting rows
 
     def add_rows(self, rows: NDArray[Any], labels: NDArray[np.int64], plan: Plan) -> "BlockBuffer":
         """A new buffer with `rows` added, which has learnt every block that they complete."""
@@ -142,6 +133,8 @@ class BlockBuffer:
         missing = -len(self.rows) % size or size
         first_rows = np.concatenate([self.rows, rows[:missing]])
         waiting = first_rows, np.append(self.labels, labels[:missing])
+        if len(rows) == 1 < missing:
+            return replace(self, rows=waiting[0], labels=waiting[1])
         for start in range(missing, len(rows) + 1, size):
             with one_blas_thread():
                 summary = take_block(summary, *waiting, plan, kept=self.summary)
@@ -149,18 +142,33 @@ class BlockBuffer:
         return BlockBuffer(summary, waiting[0].copy(), waiting[1].copy())
 
     def preview(self, plan: Plan) -> StreamSummary:
-        """The summary as it would be if the stream ended here."""
-        if self.summary and not len(self.rows):
-            return self.summary
+        """The summary as it would be if the stream ended here, but for single rows that wait."""
+        last = self.last_preview or (None if len(self.rows) else self.summary)
+        if last:
+            lacking = np.bincount(self.labels[self.n_previewed :])
+            if (lacking <= (STALE - 1) * last.class_sizes(len(lacking))[: len(lacking)]).all():
+                self.last_preview = last
+                return last
         with one_blas_thread():
-            self._preview = self._preview or take_block(
-                self.summary, self.rows, self.labels, plan, kept=self.summary
-            )
-        return self._preview
+            if last:
+                new = learn_block(self.summary, self.rows, self.labels, plan, self.summary)
+                if new.losses.mixed.shape == last.losses.mixed.shape:
+                    new = replace(new, losses=last.losses)
+            else:
+                new = take_block(self.summary, self.rows, self.labels, plan, self.summary)
+        self.last_preview, self.n_previewed = new, len(self.rows)
+        return new
+
+    def closed(self, plan: Plan) -> "BlockBuffer":
+        """A copy that has learnt the waiting rows as a short block, and holds none."""
+        whole = self.n_previewed == len(self.rows)
+        buffer = self if whole else BlockBuffer(self.summary, self.rows, self.labels)
+        return BlockBuffer(buffer.preview(plan), self.rows[:0], self.labels[:0])
 
     def relabel(self, new: NDArray[np.int64]) -> "BlockBuffer":
         """A copy, with `new[label]` for each label."""
-        return BlockBuffer(self.summary and self.summary.relabel(new), self.rows, new[self.labels])
+        summary, last = (each and each.relabel(new) for each in (self.summary, self.last_preview))
+        return BlockBuffer(summary, self.rows, new[self.labels], last, self.n_previewed)
 
     def without(self, label: int) -> "BlockBuffer":
         """A copy without a class."""
@@ -175,9 +183,11 @@ class SubspaceMap(ScoreMixin, Model):
     """A classifier that learns from a stream in one pass, and keeps its contexts apart.
 
     It finds the contexts itself, stores no sample beyond the block that it is gathering, and takes
-    new classes at any time. Features need no scaling. A lone row far outside the range of all
-    others is skipped with a warning, if a block has at least 8 rows.
+    new classes at any time. Features need no scaling, and may be skewed or have a few wild values.
     Values must lie within ±1e100. Settings cannot change between calls of `partial_fit`.
+
+    If rows are predicted and learnt one at a time, the answers may lag behind them: by less than a
+    block, and by at most a third of any class's rows.
 
     Parameters
     ----------
@@ -196,7 +206,6 @@ class SubspaceMap(ScoreMixin, Model):
     ----------
     classes_ : the labels so far, sorted.
     n_contexts_, n_nodes_ : how many it has now.
-    n_skipped_ : the wild rows that it left out.
     n_parameters_, n_stored_ : the numbers in the model, and those with the waiting rows.
     prototypes_ : (nodes, features), each node's mean in the units of `X`.
     node_labels_, node_contexts_ : each node's class and context.
@@ -273,6 +282,17 @@ class SubspaceMap(ScoreMixin, Model):
         self.classes_, self._learnt = np.delete(self.classes_, gone), rest
         return self
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, which `somlearn.load` opens, and which holds no row.
+
+        The waiting rows are learnt into the file as a short block. What it does hold are means
+        and scatters, and those of a class or a node of one or two rows reveal the rows.
+        """
+        model = copy.copy(self)
+        if hasattr(self, "_learnt"):
+            model._learnt = self._learnt.closed(self._plan)
+        Model.save(model, path)
+
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The most likely class of each row."""
         best = [logits.argmax(axis=1) for logits in self._logits(X)]
@@ -292,10 +312,10 @@ class SubspaceMap(ScoreMixin, Model):
         """How unlike all that was learnt each row is: about 1 if familiar, and more if not.
 
         It is the greater of its squared distance from its context, over the usual one, and its
-        squared Mahalanobis distance from the nearest node, per direction.
+        squared Mahalanobis distance from the nearest node, per direction. For wide rows, such as
+        embeddings, that is averaged with the distance from the nearest class in all the features.
         """
-        summary = self._summary().with_discriminant(None)  # it has no say in novelty
-        return np.concatenate([each.novelty for each in self._scores(summary, X)])
+        return np.concatenate([each.novelty for each in self._scores(self._summary(), X)])
 
     @property
     def n_contexts_(self) -> int:
@@ -306,11 +326,6 @@ class SubspaceMap(ScoreMixin, Model):
     def n_nodes_(self) -> int:
         """The number of nodes."""
         return len(self.node_contexts_)
-
-    @property
-    def n_skipped_(self) -> int:
-        """The number of wild rows that were left out."""
-        return self._summary().n_skipped
 
     @property
     def n_parameters_(self) -> int:
@@ -330,7 +345,7 @@ class SubspaceMap(ScoreMixin, Model):
         """Each node's mean, in the units of `X`."""
         scaling, contexts = self._summary().scaling, self._summary().contexts
         means = np.vstack([each.centre + each.nodes.mean @ each.basis for each in contexts])
-        return np.asarray(scaling.origin + means * scaling.unit)
+        return scaling.inverse(means)
 
     @property
     def node_labels_(self) -> NDArray[Any]:
@@ -365,7 +380,7 @@ class SubspaceMap(ScoreMixin, Model):
     def _scores(self, summary: StreamSummary, X: ArrayLike) -> Iterator[Scores]:
         for rows in self._parts(X):
             with one_blas_thread():
-                scores = summary.scores(rows, len(self.classes_))
+                scores = summary.scores(rows, len(self.classes_), summary.trust.shrinkage)
             yield scores
 
     def _state(self) -> dict[str, Any]:
