@@ -145,10 +145,42 @@ def _subspace_map(model: Stored) -> Stored:
     return model | {"state": state | {"_plan": plan, "_learnt": learnt}}
 
 
+# %% ../../nbs/base/migrations.ipynb #1ae3eeea
+def _subspace_map_with_knees(model: Stored) -> Stored:
+    if "_plan" not in (state := model["state"]):
+        return model
+    learnt, rows = dict(state["_learnt"]), state["_learnt"]["rows"].astype(np.float64)
+    inner = np.sort(rows, axis=0)[len(rows) // 50 : len(rows) - len(rows) // 50]  # none is wild
+    if learnt["frame"] is None:  # all its rows are waiting
+        d, low, high = rows.shape[1], inner[0], inner[-1]
+        learnt["frame"] = {"origin": (low + high) / 2, "low": low, "high": high, "unit": 0 * low}
+        learnt["counts"] = {"n_untested": 0}
+        learnt["losses"] = {"nodes": np.zeros(15), "mixed": np.zeros((5, 15))}
+        if d * (d + 1) // 2 < state["_plan"]["budget"]:
+            blank = {"label": np.arange(0), "size": np.zeros(0), "factors": []}
+            shapes = {"mean": (0, d), "scatter": d * (d + 1) // 2}
+            learnt["discriminant"] = blank | {k: np.zeros(v, np.float32) for k, v in shapes.items()}
+    first, low, high, unit = (learnt["frame"][key] for key in ("origin", "low", "high", "unit"))
+    origin = np.where(unit > 0, (low + high) / 2, first)
+    shift = ((first - origin) / np.where(unit > 0, unit, 1)).astype(np.float32)
+    ranges = np.ptp(np.vstack([low, high, inner]), axis=0)
+    usual = first if learnt["sheets"] else np.median(rows, axis=0)
+    knee = 8 * np.where((low < usual) & (usual < high), np.maximum(ranges, unit), ranges.max())
+    learnt["frame"] = {"origin": origin, "knee": knee, "unit": unit}
+    learnt["frame"] |= {"low": low - origin, "high": high - origin}
+    learnt["sheets"] = [each | {"centre": each["centre"] + shift} for each in learnt["sheets"]]
+    if old := learnt.get("discriminant"):
+        learnt["discriminant"] = old | {"mean": old["mean"] + shift}
+    mixed = learnt["losses"]["mixed"] + np.array([0, 100, 100, 100])[:, None, None]
+    learnt["losses"] = learnt["losses"] | {"mixed": mixed if old else np.zeros((0, 5, 15))}
+    learnt |= {"n_untested": learnt.pop("counts")["n_untested"], "prior": {"floor": 0, "slope": 3}}
+    return model | {"state": state | {"_learnt": learnt}}
+
+
 # For each format, the classes that the next one changed.
 CONVERSIONS: dict[int, dict[str, Callable[[Stored], Stored]]] = {
     1: {"SOC": _soc, "SubspaceMap": _subspace_map},
-    2: {"TableMap": _table_map},
+    2: {"SubspaceMap": _subspace_map_with_knees, "TableMap": _table_map},
 }
 
 

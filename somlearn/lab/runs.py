@@ -57,7 +57,7 @@ LEARNERS = {
     "ReplayCNN": Declaration("lab.studies.growing:ReplayCNN", 1),
     "RandomMasks": Declaration("continual.learners.baselines:RandomMasks", 1, ("masks",)),
     "KMeansGate": Declaration("continual.learners.baselines:KMeansGate", 1),
-    "SubspaceMap": Declaration("continual:SubspaceMap", 2, (), {"SubspaceMap": ("black", "*")}),
+    "SubspaceMap": Declaration("continual:SubspaceMap", 3, (), {"SubspaceMap": ("black", "*")}),
     "ExperienceReplay": Declaration(
         "continual:ExperienceReplay",
         1,

@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from somlearn import SubspaceMap, load
+from somlearn.base.saving import restore_state, state_of
 from somlearn.continual import evaluate, fading, permuted, returning, split
 from somlearn.continual.subspace.blocks import assign_contexts
 from somlearn.continual.subspace.contexts import nearest_contexts
@@ -56,7 +57,7 @@ def test_each_permutation_gets_one_context(digits, order):
     assert learner.n_contexts_ == 3
     assert [set(learner.context(task.test(200)[0])) for task in stream] == [{0}, {1}, {2}]
     summary = learner._summary()
-    X = summary.scaling.transform_in_range(np.vstack([stream[0].test(99)[0], stream[1].test(1)[0]]))
+    X = summary.scaling.transform(np.vstack([stream[0].test(99)[0], stream[1].test(1)[0]]))
     for rows in X, X[:99]:  # the search that is skipped, and the one that a single row needs
         plain = nearest_contexts(summary.contexts, rows)
         assert np.array_equal(assign_contexts(summary.contexts, rows)[0], plain)
@@ -122,11 +123,18 @@ def test_novelty_tells_the_unseen(digits):
 
 
 @pytest.mark.parametrize("n_rows", [7, 250, 611])
-def test_a_saved_model_goes_on_as_if_never_stopped(digits, tmp_path, n_rows):
-    X, y = pd.DataFrame(digits.X_train[:1000]).add_prefix("p"), digits.y_train[:1000].astype(str)
-    SubspaceMap().fit(X[:n_rows], y[:n_rows]).save(tmp_path / "model")
-    loaded = load(tmp_path / "model").partial_fit(X[n_rows:], y[n_rows:])
-    assert np.array_equal(loaded.predict_proba(X), SubspaceMap().fit(X, y).predict_proba(X))
+def test_a_saved_model_holds_no_row_and_a_checkpoint_goes_on_as_if_never_stopped(tmp_path, n_rows):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(700, 8))).add_prefix("p")
+    y, learner = np.where(X.p0 > 0, "yes", "no"), SubspaceMap()
+    learner.fit(X[:n_rows], y[:n_rows]).save(tmp_path / "model")
+    content, loaded = (tmp_path / "model").read_bytes(), load(tmp_path / "model")
+    assert not any(cell.tobytes() in content for cell in X.to_numpy().ravel())
+    assert np.array_equal(loaded.predict_proba(X), learner.predict_proba(X))
+    assert loaded.partial_fit(X[n_rows:], y[n_rows:]).score(X, y) > 0.95
+    restore_state(resumed := SubspaceMap(), state_of(learner))
+    whole = SubspaceMap().fit(X, y).predict_proba(X)
+    for each in learner, resumed:
+        assert np.array_equal(each.partial_fit(X[n_rows:], y[n_rows:]).predict_proba(X), whole)
 
 
 @pytest.mark.parametrize(

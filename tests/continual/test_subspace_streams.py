@@ -1,6 +1,7 @@
 """SubspaceMap on streams as they really come: embeddings, wild rows, drift, dropped classes."""
 
 import pickle
+from functools import cache
 
 import numpy as np
 import pytest
@@ -8,9 +9,13 @@ from sklearn.datasets import load_digits, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import SGDClassifier
 from sklearn.model_selection import train_test_split
+from sklearn.metrics import pairwise_distances
+from sklearn.neighbors import KNeighborsClassifier
 
 from somlearn import SubspaceMap, load
-from somlearn.continual import permuted, plot_contexts
+from somlearn.continual import NearestMean, permuted, plot_contexts
+from somlearn.continual.subspace import estimator
+from somlearn.continual.subspace.blocks import learn_block
 from somlearn.lab.studies.real_data import calibration_error
 
 X, X_TEST, Y, Y_TEST = train_test_split(*load_digits(return_X_y=True), random_state=0)
@@ -45,18 +50,88 @@ def test_a_new_topic_is_no_new_context_but_unrelated_rows_are(digits):
     assert learner.partial_fit(rows, labels + 10).n_contexts_ == 2
 
 
-@pytest.mark.parametrize("at", [0, 249, 250, 500])
+@pytest.mark.parametrize("at", [0, 249, 500])
 @pytest.mark.parametrize(("columns", "value"), [(slice(None), -9999), (27, 1e30)])
-def test_one_wild_row_is_skipped_wherever_it_comes(at, columns, value):
-    rows, labels = np.insert(X[:500], at, X[0], axis=0), np.insert(Y[:500], at, Y[0])
+def test_a_wild_row_does_no_harm_wherever_it_comes(at, columns, value):
+    rows, labels = np.insert(X[:600], at, X[0], axis=0), np.insert(Y[:600], at, Y[0])
     rows[at, columns] = value
-    with pytest.warns(UserWarning, match="skipped a row"):
-        learner = SubspaceMap().fit(rows, labels)
-        assert learner.n_skipped_ == 1
-    assert (
-        learner.score(X_TEST, Y_TEST)
-        >= SubspaceMap().fit(X[:500], Y[:500]).score(X_TEST, Y_TEST) - 0.01
+    assert SubspaceMap().fit(rows, labels).score(X_TEST, Y_TEST) >= clean_digits() - 0.01
+
+
+@cache
+def clean_digits():
+    return SubspaceMap().fit(X[:600], Y[:600]).score(X_TEST, Y_TEST)
+
+
+def table(centres, labels):
+    """Six normal features, of which the first is shifted to its class's centre."""
+    rows = np.random.default_rng(0).normal(size=(len(labels), 6))
+    rows[:, 0] += np.array(centres)[labels]
+    return rows
+
+
+TWO = np.random.default_rng(1).integers(0, 2, 3000)
+
+
+@pytest.mark.parametrize("at", [[0, 1, 2, 3], [100, 101, 102, 103], [5, 300, 700, 999]])
+def test_four_wild_cells_cost_at_most_a_point(at):
+    rows = table([0, 4], TWO)
+    clean = SubspaceMap().fit(rows[:1000], TWO[:1000]).score(rows[1000:], TWO[1000:])
+    rows[at, 0] = -999
+    assert SubspaceMap().fit(rows[:1000], TWO[:1000]).score(rows[1000:], TWO[1000:]) > clean - 0.01
+
+
+@pytest.mark.parametrize("by_class", [0, 1, -1])
+def test_a_skewed_feature_decides_as_well_as_for_the_nearest_neighbour(by_class):
+    rows, order = table([0, 4], TWO), np.argsort(by_class * TWO[:1000], kind="stable")
+    rows[:, 0] = np.exp(2 * rows[:, 0])
+    ours, theirs = (
+        each.fit(rows[order], TWO[order]).score(rows[1000:], TWO[1000:])
+        for each in (SubspaceMap(), KNeighborsClassifier(1))
     )
+    assert ours > theirs - 0.02
+
+
+def test_a_rare_and_distant_class_is_learnt_and_does_not_blur_the_others():
+    labels = np.where(np.arange(3000) % 100 == 57, 2, TWO)
+    rows = table([0, 4, 100], labels)
+    learner = SubspaceMap().fit(rows[:1000], labels[:1000])
+    assert learner.score(rows[1057::100], labels[1057::100]) == 1
+    assert learner.score(rows[1000:], labels[1000:]) > 0.96
+
+
+def test_classes_of_two_rows_that_fill_the_budget_do_as_well_as_their_means():
+    random = np.random.default_rng(0)
+    centres, labels = random.normal(size=(2000, 24)), np.repeat(range(2000), 2)
+    rows, asked = centres[labels] + 0.7 * random.normal(size=(2, 4000, 24))
+    ours, theirs = (
+        each.fit(rows, labels).score(asked, labels)
+        for each in (SubspaceMap(budget=200_000), NearestMean())
+    )
+    assert ours > theirs - 0.02
+
+
+def test_novelty_sees_what_lies_outside_the_basis():
+    (rows, labels), (asked, truth) = topics(100, 10, 0.5), topics(100, 10, 0.5, seed=1)
+    novelty = SubspaceMap().fit(rows[labels < 80], labels[labels < 80]).novelty(asked)
+    nearest = pairwise_distances(asked, rows[labels < 80]).min(axis=1)
+    ours, theirs = (
+        np.mean(each[truth >= 80] > np.quantile(each[truth < 80], 0.95))
+        for each in (novelty, nearest)
+    )
+    assert ours > theirs
+
+
+def test_single_rows_seldom_pay_for_a_preview_and_a_new_class_counts_at_once(monkeypatch):
+    learner, learnt = SubspaceMap().fit(X[:500], Y[:500]), []
+    monkeypatch.setattr(estimator, "learn_block", lambda *a: learnt.append(1) or learn_block(*a))
+    monkeypatch.setattr(estimator, "rows_between_tests", lambda n_rows: np.inf)
+    for row, label in zip(X[500:700], Y[500:700], strict=True):
+        learner.predict([row])
+        learner.partial_fit([row], [label])
+    assert len(learnt) <= 12
+    assert learner.partial_fit([16 - X[0]], [-1]).predict([16 - X[0]]) == -1
+    assert learner.score(X_TEST, Y_TEST) > 0.95
 
 
 def test_features_may_turn_out_not_to_share_a_unit():
@@ -69,7 +144,7 @@ def test_features_may_turn_out_not_to_share_a_unit():
 
 def test_a_far_class_is_not_wild():
     learner = SubspaceMap().fit(X[:250], Y[:250]).partial_fit(X[:250] + 1e4, [10] * 250)
-    assert learner.n_skipped_ == 0 and learner.predict(X_TEST[:1] + 1e4) == 10
+    assert learner.predict(X_TEST[:1] + 1e4) == 10
 
 
 def test_with_a_half_life_it_recovers_from_drift_as_fast_as_sgd():

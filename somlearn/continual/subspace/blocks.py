@@ -85,7 +85,7 @@ from ...base.types import Doubles, Singles
 AMPLE_RANK, USUAL_RANK, LEAST_RANK = 64, 44, 8
 CONTEXT_SHARE, NODE_SHARE, LEAST_BLOCK = 0.85, 0.25, 16
 MIXED_LOSSES = math.prod(GRID)
-OVERHEAD = len(TEMPERATURES) + 4  # the losses of the nodes, two counts, and the prior
+OVERHEAD = len(TEMPERATURES) + len(Prior()) + 2  # the losses of the nodes, and two counts
 
 
 @dataclass(frozen=True)
@@ -233,6 +233,11 @@ class StreamSummary:
         """How many rows it has learnt, less what has faded."""
         return float(sum(context.nodes.size.sum() for context in self.contexts))
 
+    @property
+    def n_classes(self) -> int:
+        """One more than the greatest label."""
+        return int(max((context.nodes.label.max() + 1 for context in self.contexts), default=0))
+
     @cached_property
     def trust(self) -> Trust:
         """The shrinkage, mix and temperature of the rows that the discriminant scores."""
@@ -279,7 +284,7 @@ class StreamSummary:
         """The logarithms of the probabilities, up to a constant for each row."""
         logits = scores.of_nodes / best_trust(self.losses.nodes, Prior()).temperature
         # The tested classes had only part of their rows, which matters where those are few.
-        temperature = self.trust.temperature / (1 + self.prior.floor / 4)
+        temperature = self.trust.temperature / (1 + self.prior.floor / 8)
         logits[scores.has_both] = scores.mixed(self.trust.mix) / temperature
         return logits
 

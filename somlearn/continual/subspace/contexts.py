@@ -48,21 +48,29 @@ from somlearn.continual.subspace.nodes import (
 from ...base.types import Doubles, Singles
 
 # %% ../../../nbs/continual/subspace/contexts.ipynb #719a8f00
-KNEE, MOST_KNEES = 30, 25
+KNEE, MOST_KNEES, WILD = 30, 25, 5
 
 
-def _densest(values: Doubles, share: float) -> tuple[float, float]:
-    """The middle and width of the shortest interval with that `share` of the sorted `values`."""
+def _trimmed(X: NDArray[Any]) -> Doubles:
+    """Each column of `X` sorted, without the `WILD` values at each end; fewer if rows are few."""
+    n_extreme = min(WILD, len(X) // 6)
+    return np.sort(X, axis=0)[n_extreme : len(X) - n_extreme].astype(np.float64)
+
+
+def _densest(column: Doubles, share: float) -> tuple[float, float]:
+    """The middle and width of the shortest interval with that `share` of the distinct values."""
+    values = np.unique(column)
     span = min(int(share * len(values)) + 1, len(values) - 1)
     widths = values[span:] - values[: len(values) - span]
     first = int(np.argmax(widths <= 1.001 * widths.min()))  # rounding must not break a tie
     return values[first] + widths[first] / 2, widths[first]
 
 
-def knee_of(values: Doubles) -> float:
-    """The knee of a feature with these distinct `values`, sorted; 0 if there is only one."""
-    half, most = _densest(values, 0.5)[1], _densest(values, 0.9)[1]
-    return most and max(KNEE * half * (half / most) ** 2, _densest(values, 1 / 8)[1])
+def knee_of(column: Doubles) -> float:
+    """The knee of a feature with the values `column`; 0 if they are all the same."""
+    eighth, half, most = (_densest(column, share)[1] for share in (1 / 8, 0.5, 0.9))
+    caution = 1 + (30 / len(column)) ** 2  # a few values may look skewed by chance
+    return most and max(KNEE * caution * half * (half / most) ** 2, eighth)
 
 
 def shorten_tails(X: Doubles, knee: Doubles) -> NDArray[np.bool_]:
@@ -76,9 +84,6 @@ def shorten_tails(X: Doubles, knee: Doubles) -> NDArray[np.bool_]:
 
 
 # %% ../../../nbs/continual/subspace/contexts.ipynb #629e0896
-WILD = 5
-
-
 def draw_in(
     X: Doubles, labels: NDArray[np.int64], beyond: NDArray[np.bool_], knee: Doubles
 ) -> None:
@@ -87,10 +92,9 @@ def draw_in(
     for label in np.unique(labels[beyond.any(axis=1)]):
         own = np.ix_(labels == label, columns)
         values = X[own]
-        n_extreme = min(WILD, (len(values) - 1) // 2)
-        low, high = np.sort(values, axis=0)[[n_extreme, -1 - n_extreme]]
-        clipped = values.clip(low - knee[columns], high + knee[columns])
-        X[own] = np.where(beyond[own], clipped, values)
+        clipped = values.clip(*_trimmed(values)[[0, -1]])
+        wild = beyond[own] & (np.abs(values - clipped) > knee[columns])
+        X[own] = np.where(wild, clipped, values)
 
 
 # %% ../../../nbs/continual/subspace/contexts.ipynb #4251464d
@@ -122,7 +126,7 @@ class Scaling(NamedTuple):
     @classmethod
     def starting_at(cls, rows: NDArray[Any]) -> "Scaling":
         """A scaling with the origin of `rows`, which has yet to `cover` them."""
-        origin = [_densest(np.unique(each), 1 / 8)[0] for each in rows.T.astype(np.float64)]
+        origin = [_densest(column, 1 / 8)[0] for column in _trimmed(rows).T]
         return cls(np.array(origin), *np.zeros((4, len(origin))))
 
     @property
@@ -148,9 +152,10 @@ class Scaling(NamedTuple):
         X, knee = rows - self.origin, self.knee.copy()
         waiting = np.flatnonzero(knee == 0)
         if len(new := waiting[X[:, waiting].any(axis=0)]):
-            knee[new] = [knee_of(np.unique(np.append(X[:, j], 0))) for j in new]
-            if share_a_unit(np.maximum(self.high - self.low, np.ptp(X, axis=0))):
+            knee[new] = [knee_of(column) for column in _trimmed(X[:, new]).T]
+            if knee.any() and share_a_unit(np.maximum(self.high - self.low, np.ptp(X, axis=0))):
                 knee[waiting] = _shared(knee)[waiting]
+            knee = np.where(knee > 0, knee, KNEE * np.abs(X).max(axis=0))  # it has hardly varied
         if (beyond := shorten_tails(X, knee)).any():
             draw_in(X, labels, beyond, knee)
 

@@ -37,6 +37,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.interpolate import CubicSpline
 from scipy.linalg.lapack import dtrtri
 from scipy.special import softmax
 
@@ -188,8 +189,8 @@ def evidence_of(model: Discriminant, choice: int) -> Evidence:
     added = ridge * pooled.trace() / d + TINY
     whitener = dtrtri(np.linalg.cholesky(pooled + added * np.eye(d)), lower=True)[0].T
     directions = np.vstack(model.factors) @ whitener
-    usual = d - added * np.sum(whitener**2)  # the trace of the whitened P
-    dropped = max(usual - np.vdot(directions, directions) / freedom, 0) / d
+    whole = d - added * np.sum(whitener**2)  # the trace of the whitened P
+    dropped = max(whole - np.vdot(directions, directions) / freedom, 0) / d
     if d < MANY:
         whitener = whitener / np.sqrt(narrowing_factors(model))[:, None]
         directions = np.vstack(model.factors) @ whitener
@@ -197,14 +198,21 @@ def evidence_of(model: Discriminant, choice: int) -> Evidence:
     shares = borrowed / (model.size + prior_rows)
     offsets = d / 2 * np.log(shares) - np.log(model.size)
     ranks = np.array([len(each) for each in model.factors])
-    owner = np.repeat(np.arange(len(ranks)), ranks)
+    owner, explained = np.repeat(np.arange(len(ranks)), ranks), np.zeros(len(ranks))
     for rank in np.unique(ranks[ranks > 0]):  # classes of one rank are factorised together
         alike, own = ranks == rank, ranks[owner] == rank
         A, root = directions[own].reshape(-1, rank, d), np.sqrt(borrowed[alike, None, None])
-        L = np.linalg.cholesky(np.eye(rank) + A @ A.mT / root**2)
-        directions[own] = (np.linalg.inv(root * L) @ A).reshape(-1, d)
+        gram = A @ A.mT
+        L = np.linalg.cholesky(np.eye(rank) + gram / root**2)
+        inverse = np.linalg.inv(root * L)
+        directions[own] = (inverse @ A).reshape(-1, d)
+        # Directions from few rows explain less of a new row than of those that made them.
+        explained[alike] = ((inverse @ gram) ** 2).sum(axis=(1, 2)) / (
+            model.size[alike] + MOST_DIRECTIONS
+        )
         offsets[alike] += np.log(np.linalg.diagonal(L)).sum(axis=1)
     at_means, of_means = np.vecdot(directions, means[owner]), np.vecdot(means, means)
+    usual = max(whole - explained.mean(), whole / 10, TINY)
     starts = (np.cumsum(ranks) - ranks)[ranks > 0]
 
     def evidence(X: Doubles) -> tuple[Doubles, Doubles]:
@@ -213,7 +221,7 @@ def evidence_of(model: Discriminant, choice: int) -> Evidence:
         squares[:, ranks > 0] -= np.add.reduceat((Z @ directions.T - at_means) ** 2, starts, axis=1)
         squares = squares.clip(min=0)
         energy = (TAILS + d) / 2 * np.log1p(squares / shares / TAILS) + offsets
-        return -energy, squares.min(axis=1) / max(usual, TINY)
+        return -energy, squares.min(axis=1) / usual
 
     return evidence
 
@@ -254,25 +262,33 @@ class Trust(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """What is expected of the mix: about `floor` or more, with the log density `slope * mix`."""
+    """What is expected before any test. The log of the prior is `slope * mix`, plus `lead`."""
 
-    floor: float = 0
+    floor: float = 0  # of the mix
     slope: float = 0
+    lead: float = 0  # of the first shrinkage
+    n_temperatures: int = len(TEMPERATURES)  # if more, the losses are interpolated
 
 
 def prior_of(model: Discriminant, rank: int) -> Prior:
-    """The prior of the mix beside nodes in `rank` directions."""
+    """The prior beside nodes in `rank` directions."""
     rows = float(model.size.mean())
-    floor = min(1.5 * rank / rows + (len(model.size) / rank) ** 2, 0.8)
-    return Prior(floor if rank < model.mean.shape[1] else 0, 3 - rows / 100)
+    prior = Prior(slope=3 - rows / 100, n_temperatures=4 * len(TEMPERATURES))
+    if rank == model.mean.shape[1]:
+        return prior._replace(lead=min(rows / 5, 6))
+    return prior._replace(floor=min(1.5 * rank / rows + (len(model.size) / rank) ** 2, 0.8))
 
 
 def best_trust(losses: Doubles, prior: Prior) -> Trust:
     """What `losses` and `prior` favour. With a single row of losses, the mix is 0."""
     losses = np.array(losses, ndmin=3)
     mixes, logs = MIXES[: losses.shape[1]], np.log(TEMPERATURES)
+    if prior.n_temperatures > len(logs):
+        finer = np.linspace(logs[0], logs[-1], prior.n_temperatures)
+        losses, logs = CubicSpline(logs, losses, axis=2)(finer), finer
     of_mixes = np.where(mixes > prior.floor - 0.15, prior.slope * mixes, -np.inf)
     scores = of_mixes[:, None] - (logs - np.log(USUAL_TEMPERATURE)) ** 2 / 2 - losses
+    scores[0] += prior.lead
     choice = int(softmax(scores).sum(axis=(1, 2)).argmax())
     weights = softmax(scores[choice])
     mix, temperature = weights.sum(axis=1) @ mixes, np.exp(weights.sum(axis=0) @ logs)

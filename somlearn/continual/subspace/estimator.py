@@ -5,12 +5,15 @@
 # %% auto #0
 __all__ = [
     "FAIR_SIZE",
+    "FAR_BEHIND",
     "FOLDS",
+    "MANY_SINGLES",
     "STALE",
     "BlockBuffer",
     "SubspaceMap",
     "contexts_of",
     "held_out_losses",
+    "logits_without",
     "rows_between_tests",
     "take_block",
 ]
@@ -62,7 +65,7 @@ from ...som.engine.rows import LARGEST
 from .contexts import Context, nearest_contexts
 
 # %% ../../../nbs/continual/subspace/estimator.ipynb #98a35363
-FOLDS, FAIR_SIZE = 5, 0.7
+FOLDS, FAIR_SIZE, FAR_BEHIND = 5, 0.7, 15
 
 
 def rows_between_tests(n_rows: float) -> float:
@@ -75,8 +78,10 @@ def held_out_losses(
 ) -> Losses:
     """The losses of a copy of `summary` on a part of `rows` that it held out."""
     nodes, mixed = np.zeros(len(TEMPERATURES)), np.zeros(GRID)
-    known = [context.nodes.label.max() for context in summary.contexts] if summary else []
-    n_classes = 1 + max([labels.max(), *known])
+    best = summary.losses.mixed.min(axis=(1, 2)) if summary else np.zeros(N_SHRINKAGES)
+    tried = np.flatnonzero(best <= best.min(initial=np.inf) + FAR_BEHIND).tolist() or [0]
+    known = summary.n_classes if summary else 0
+    n_classes = max(labels.max() + 1, known)
     for fold in range(1 if known else FOLDS):
         held = np.arange(len(rows)) % FOLDS == FOLDS - 1 - fold
         if held.all() or not held.any():
@@ -84,7 +89,7 @@ def held_out_losses(
         trial = learn_block(summary, rows[~held], labels[~held], plan, kept=summary)
         truth, sizes = labels[held], trial.class_sizes(n_classes)
         fair = sizes[truth] >= FAIR_SIZE * np.median(sizes[sizes > 0])
-        for shrinkage in range(N_SHRINKAGES if trial.discriminant else 1):
+        for shrinkage in tried:
             scores = trial.scores(rows[held], n_classes, shrinkage)
             fair &= np.isfinite(scores.of_nodes[np.arange(len(truth)), truth])  # in its context
             scores = Scores._make(each[fair] for each in scores)
@@ -92,6 +97,7 @@ def held_out_losses(
                 log_loss(scores.mixed(w), truth[fair][scores.has_both]) for w in MIXES
             ]
         nodes += log_loss(scores.of_nodes, truth[fair])
+    mixed[np.setdiff1d(range(N_SHRINKAGES), tried)] = mixed[tried].min()
     return Losses(nodes, mixed)
 
 
@@ -114,7 +120,7 @@ def take_block(
 
 
 # %% ../../../nbs/continual/subspace/estimator.ipynb #cd703e1b
-STALE = 1.5
+STALE, MANY_SINGLES = 1.5, 10
 
 
 @dataclass(eq=False)
@@ -126,6 +132,7 @@ class BlockBuffer:
     labels: NDArray[np.int64]
     last_preview: StreamSummary | None = None
     n_previewed: int = 0  # of the waiting rows
+    n_singles: int = 0  # the latest calls that each brought one row
 
     def add_rows(self, rows: NDArray[Any], labels: NDArray[np.int64], plan: Plan) -> "BlockBuffer":
         """A new buffer with `rows` added, which has learnt every block that they complete."""
@@ -133,20 +140,22 @@ class BlockBuffer:
         missing = -len(self.rows) % size or size
         first_rows = np.concatenate([self.rows, rows[:missing]])
         waiting = first_rows, np.append(self.labels, labels[:missing])
-        if len(rows) == 1 < missing:
+        n_singles = self.n_singles + 1 if len(rows) == 1 else 0
+        if n_singles > MANY_SINGLES and missing > 1:
             return replace(self, rows=waiting[0], labels=waiting[1])
         for start in range(missing, len(rows) + 1, size):
             with one_blas_thread():
                 summary = take_block(summary, *waiting, plan, kept=self.summary)
             waiting = rows[start : start + size], labels[start : start + size]
-        return BlockBuffer(summary, waiting[0].copy(), waiting[1].copy())
+        return BlockBuffer(summary, waiting[0].copy(), waiting[1].copy(), n_singles=n_singles)
 
     def preview(self, plan: Plan) -> StreamSummary:
         """The summary as it would be if the stream ended here, but for single rows that wait."""
         last = self.last_preview or (None if len(self.rows) else self.summary)
         if last:
-            lacking = np.bincount(self.labels[self.n_previewed :])
-            if (lacking <= (STALE - 1) * last.class_sizes(len(lacking))[: len(lacking)]).all():
+            n_classes = max(last.n_classes, self.labels.max(initial=0) + 1)
+            lacking = np.bincount(self.labels[self.n_previewed :], minlength=n_classes)
+            if (lacking <= (STALE - 1) * last.class_sizes(n_classes)).all():
                 self.last_preview = last
                 return last
         with one_blas_thread():
@@ -168,7 +177,7 @@ class BlockBuffer:
     def relabel(self, new: NDArray[np.int64]) -> "BlockBuffer":
         """A copy, with `new[label]` for each label."""
         summary, last = (each and each.relabel(new) for each in (self.summary, self.last_preview))
-        return BlockBuffer(summary, self.rows, new[self.labels], last, self.n_previewed)
+        return replace(self, summary=summary, labels=new[self.labels], last_preview=last)
 
     def without(self, label: int) -> "BlockBuffer":
         """A copy without a class."""
@@ -403,3 +412,17 @@ class SubspaceMap(ScoreMixin, Model):
 def contexts_of(model: SubspaceMap) -> list[Context]:
     """The contexts of `model`, with its waiting rows learnt, for drawing. Do not change them."""
     return model._summary().contexts
+
+
+def logits_without(model: SubspaceMap, X: ArrayLike) -> dict[str, NDArray[np.float64]]:
+    """The logits that `model` would give `X` with one of its parts taken away, for an ablation."""
+    summary, rows = model._summary(), model._check_rows(X, reset=False)
+    shrinkage, mix, _ = summary.trust
+    chosen, first = (summary.scores(rows, len(model.classes_), each) for each in (shrinkage, 0))
+    return {
+        "nothing": summary.logits(chosen),
+        "the discriminant": chosen.of_nodes,
+        "the nodes": chosen.of_discriminant,
+        "the choice of shrinkage": (1 - mix) * first.of_nodes + mix * first.of_discriminant,
+        "the calibration": (1 - mix) * chosen.of_nodes + mix * chosen.of_discriminant,
+    }

@@ -87,7 +87,8 @@ def runs(settings: Settings) -> list[Run]:
         found.extend(Run(learner, values, problem, first + i, labels) for i in range(seeds))
 
     for name, (stream, order) in STREAMS.items():
-        add("streams", "SubspaceMap", name, profile.subspace_seeds, {})
+        seeds = profile.subspace_seeds if order == "sequential" else profile.bound_seeds
+        add("streams", "SubspaceMap", name, seeds, {})
         for method in BASELINES:
             values, plain = baseline_settings(settings, method, stream), order == "sequential"
             seeds = profile.bound_seeds if plain or method == "Joint" else 1
@@ -101,9 +102,10 @@ def runs(settings: Settings) -> list[Run]:
                     values | {"learning_rate": rate, "hidden": profile.bound_hidden},
                 )
         add("streams", "StreamingLDA", name, 1, {})
+    ablation_samples = min(10_000, profile.samples_per_task)
     for part, values in ABLATION.items():
         for name in somlp.STREAMS:
-            add(part, "SubspaceMap", name, 1, values)
+            add(part, "SubspaceMap", name, 1, values, samples_per_task=ablation_samples)
     for budget in BUDGETS:
         add("budgets", "SubspaceMap", "permuted", 1, {"budget": budget})
     many = {
