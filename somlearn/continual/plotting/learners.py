@@ -17,7 +17,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch, Rectangle
 
 from ...base.drawing import PALETTE, as_written, axes
-from ..subspace.estimator import SubspaceMap, contexts_of
+from ..subspace.estimator import SubspaceMap, summary_of
 from ..subspace.nodes import TINY, unpack
 
 if TYPE_CHECKING:  # torch is slow to load, and `plot_contexts` does not need it
@@ -66,7 +66,7 @@ def plot_contexts(model: SubspaceMap, ax: Axes | None = None) -> Axes:
 
     A class has a colour, and up to 20 classes have a legend.
     """
-    contexts, n_classes = contexts_of(model), len(model.classes_)
+    contexts, n_classes = summary_of(model).contexts, len(model.classes_)
     n_columns = len(contexts) if len(contexts) <= 3 else int(np.ceil(len(contexts) ** 0.5))
     n_rows = -(-len(contexts) // n_columns)
     ax = axes(ax, size=(7, 1 + 4.5 * n_rows / n_columns))

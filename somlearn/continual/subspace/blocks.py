@@ -233,11 +233,6 @@ class StreamSummary:
         """How many rows it has learnt, less what has faded."""
         return float(sum(context.nodes.size.sum() for context in self.contexts))
 
-    @property
-    def n_classes(self) -> int:
-        """One more than the greatest label."""
-        return int(max((context.nodes.label.max() + 1 for context in self.contexts), default=0))
-
     @cached_property
     def trust(self) -> Trust:
         """The shrinkage, mix and temperature of the rows that the discriminant scores."""
@@ -246,9 +241,9 @@ class StreamSummary:
         return best_trust(self.losses.mixed, self.prior)
 
     def class_sizes(self, n_classes: int) -> NDArray[np.float64]:
-        """How many rows of each class it has learnt."""
-        each = [np.bincount(c.nodes.label, c.nodes.size, n_classes) for c in self.contexts]
-        return np.asarray(np.sum(each, axis=0))
+        """How many rows it has learnt of each class, and of at least `n_classes`."""
+        labels, sizes = np.hstack([(each.nodes.label, each.nodes.size) for each in self.contexts])
+        return np.bincount(labels.astype(int), sizes, n_classes).astype(float)
 
     def numbers(self, plan: Plan) -> int:
         """How many numbers it stores."""
@@ -341,14 +336,12 @@ def summary_to_state(summary: StreamSummary | None) -> dict[str, Any]:
     """`summary` as arrays and plain values."""
     if summary is None:
         return {"frame": None, "sheets": []}
-    names = [each.name for each in fields(Context)]
-    sheets = [
-        {name: getattr(context, name) for name in names} | {"nodes": context.nodes._asdict()}
-        for context in summary.contexts
-    ]
-    state: dict[str, Any] = {"frame": summary.scaling._asdict(), "sheets": sheets}
-    state["losses"] = summary.losses._asdict()
-    state |= {"n_untested": summary.n_untested, "prior": summary.prior._asdict()}
+    state: dict[str, Any] = {"frame": summary.scaling._asdict(), "sheets": []}
+    for context in summary.contexts:
+        sheet = {each.name: getattr(context, each.name) for each in fields(context)}
+        state["sheets"].append(sheet | {"nodes": context.nodes._asdict()})
+    state |= {"losses": summary.losses._asdict(), "prior": summary.prior._asdict()}
+    state["n_untested"] = summary.n_untested
     if summary.discriminant:
         state["discriminant"] = dict(vars(summary.discriminant))
     return state

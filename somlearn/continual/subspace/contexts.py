@@ -268,7 +268,9 @@ def new_context(X: Singles, rank: int) -> Context:
     """A context without nodes, on the directions of `X`."""
     basis, nodes = np.zeros((rank, X.shape[1]), np.float32), empty_nodes(np.arange(0), rank)
     blank = Context(X[0], basis, basis[:, 0], 0.0, 0.0, 0.0, nodes)
-    _, residual, share = update_basis(blank, X[::2], 1).project(X[-1:] if len(X) == 1 else X[1::2])
+    _, residual, share = update_basis(blank, X[::2], 1).project(X[1::2])
+    if len(X) == 1:  # it explains nothing of a second row
+        residual, share = np.zeros(1), np.ones(1)
     usual = replace(blank, usual_share=float(share.mean()), usual_residual=float(residual.mean()))
     return update_basis(usual, X, len(X))
 

@@ -11,10 +11,9 @@ __all__ = [
     "STALE",
     "BlockBuffer",
     "SubspaceMap",
-    "contexts_of",
     "held_out_losses",
-    "logits_without",
     "rows_between_tests",
+    "summary_of",
     "take_block",
 ]
 
@@ -62,7 +61,7 @@ from somlearn.continual.subspace.discriminant import (
 from ...base.saving import Model, all_or_nothing
 from ...base.threads import one_blas_thread
 from ...som.engine.rows import LARGEST
-from .contexts import Context, nearest_contexts
+from .contexts import nearest_contexts
 
 # %% ../../../nbs/continual/subspace/estimator.ipynb #98a35363
 FOLDS, FAIR_SIZE, FAR_BEHIND = 5, 0.7, 15
@@ -80,22 +79,19 @@ def held_out_losses(
     nodes, mixed = np.zeros(len(TEMPERATURES)), np.zeros(GRID)
     best = summary.losses.mixed.min(axis=(1, 2)) if summary else np.zeros(N_SHRINKAGES)
     tried = np.flatnonzero(best <= best.min(initial=np.inf) + FAR_BEHIND).tolist() or [0]
-    known = summary.n_classes if summary else 0
-    n_classes = max(labels.max() + 1, known)
-    for fold in range(1 if known else FOLDS):
+    for fold in range(1 if summary and summary.contexts else FOLDS):
         held = np.arange(len(rows)) % FOLDS == FOLDS - 1 - fold
         if held.all() or not held.any():
             continue
         trial = learn_block(summary, rows[~held], labels[~held], plan, kept=summary)
-        truth, sizes = labels[held], trial.class_sizes(n_classes)
+        truth, sizes = labels[held], trial.class_sizes(labels.max() + 1)
         fair = sizes[truth] >= FAIR_SIZE * np.median(sizes[sizes > 0])
         for shrinkage in tried:
-            scores = trial.scores(rows[held], n_classes, shrinkage)
+            scores = trial.scores(rows[held], len(sizes), shrinkage)
             fair &= np.isfinite(scores.of_nodes[np.arange(len(truth)), truth])  # in its context
             scores = Scores._make(each[fair] for each in scores)
-            mixed[shrinkage] += [
-                log_loss(scores.mixed(w), truth[fair][scores.has_both]) for w in MIXES
-            ]
+            of_both = truth[fair][scores.has_both]
+            mixed[shrinkage] += [log_loss(scores.mixed(mix), of_both) for mix in MIXES]
         nodes += log_loss(scores.of_nodes, truth[fair])
     mixed[np.setdiff1d(range(N_SHRINKAGES), tried)] = mixed[tried].min()
     return Losses(nodes, mixed)
@@ -153,9 +149,8 @@ class BlockBuffer:
         """The summary as it would be if the stream ended here, but for single rows that wait."""
         last = self.last_preview or (None if len(self.rows) else self.summary)
         if last:
-            n_classes = max(last.n_classes, self.labels.max(initial=0) + 1)
-            lacking = np.bincount(self.labels[self.n_previewed :], minlength=n_classes)
-            if (lacking <= (STALE - 1) * last.class_sizes(n_classes)).all():
+            lacking = np.bincount(self.labels[self.n_previewed :])
+            if (lacking <= (STALE - 1) * last.class_sizes(len(lacking))[: len(lacking)]).all():
                 self.last_preview = last
                 return last
         with one_blas_thread():
@@ -304,12 +299,13 @@ class SubspaceMap(ScoreMixin, Model):
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The most likely class of each row."""
-        best = [logits.argmax(axis=1) for logits in self._logits(X)]
+        best = [each.argmax(axis=1) for each in map(self._summary().logits, self._scores(X))]
         return np.asarray(self.classes_[np.concatenate(best)])
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """The probability of each of `classes_`, calibrated on the stream."""
-        return np.concatenate([softmax(logits, axis=1) for logits in self._logits(X)])
+        logits = map(self._summary().logits, self._scores(X))
+        return np.concatenate([softmax(each, axis=1) for each in logits])
 
     def context(self, X: ArrayLike) -> NDArray[np.intp]:
         """The context of each row, numbered in the order in which they were found."""
@@ -324,7 +320,7 @@ class SubspaceMap(ScoreMixin, Model):
         squared Mahalanobis distance from the nearest node, per direction. For wide rows, such as
         embeddings, that is averaged with the distance from the nearest class in all the features.
         """
-        return np.concatenate([each.novelty for each in self._scores(self._summary(), X)])
+        return np.concatenate([each.novelty for each in self._scores(X)])
 
     @property
     def n_contexts_(self) -> int:
@@ -382,11 +378,8 @@ class SubspaceMap(ScoreMixin, Model):
         rows = self._check_rows(X, reset=False)
         return [rows[part] for part in batches(len(rows), 500)]
 
-    def _logits(self, X: ArrayLike) -> Iterator[NDArray[np.float64]]:
+    def _scores(self, X: ArrayLike) -> Iterator[Scores]:
         summary = self._summary()
-        return map(summary.logits, self._scores(summary, X))
-
-    def _scores(self, summary: StreamSummary, X: ArrayLike) -> Iterator[Scores]:
         for rows in self._parts(X):
             with one_blas_thread():
                 scores = summary.scores(rows, len(self.classes_), summary.trust.shrinkage)
@@ -396,10 +389,8 @@ class SubspaceMap(ScoreMixin, Model):
         state: dict[str, Any] = super()._state()
         if learnt := state.get("_learnt"):
             waiting = {"rows": learnt.rows, "labels": learnt.labels}
-            state |= {
-                "_plan": vars(self._plan),
-                "_learnt": summary_to_state(learnt.summary) | waiting,
-            }
+            state["_learnt"] = summary_to_state(learnt.summary) | waiting
+            state["_plan"] = vars(self._plan)
         return state
 
     def _restore(self, state: dict[str, Any]) -> None:
@@ -409,20 +400,6 @@ class SubspaceMap(ScoreMixin, Model):
             self._plan = Plan(**state["_plan"])
 
 
-def contexts_of(model: SubspaceMap) -> list[Context]:
-    """The contexts of `model`, with its waiting rows learnt, for drawing. Do not change them."""
-    return model._summary().contexts
-
-
-def logits_without(model: SubspaceMap, X: ArrayLike) -> dict[str, NDArray[np.float64]]:
-    """The logits that `model` would give `X` with one of its parts taken away, for an ablation."""
-    summary, rows = model._summary(), model._check_rows(X, reset=False)
-    shrinkage, mix, _ = summary.trust
-    chosen, first = (summary.scores(rows, len(model.classes_), each) for each in (shrinkage, 0))
-    return {
-        "nothing": summary.logits(chosen),
-        "the discriminant": chosen.of_nodes,
-        "the nodes": chosen.of_discriminant,
-        "the choice of shrinkage": (1 - mix) * first.of_nodes + mix * first.of_discriminant,
-        "the calibration": (1 - mix) * chosen.of_nodes + mix * chosen.of_discriminant,
-    }
+def summary_of(model: SubspaceMap) -> StreamSummary:
+    """What `model` answers from, for figures and ablations. Do not change it."""
+    return model._summary()

@@ -19,6 +19,7 @@ __all__ = [
     "all_runs",
     "calibration_error",
     "draw",
+    "logits_without",
     "rejected",
     "runs",
 ]
@@ -41,7 +42,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from ...continual import NearestMean, RandomFeatures, StreamingLDA, SubspaceMap
-from ...continual.subspace.estimator import logits_without
+from ...continual.subspace.estimator import summary_of
 from ..datasets import SETS, Labelled
 from ..runs import FIRST_VALIDATION_SEED, Problem, Run, Training
 from ..settings import Settings
@@ -164,6 +165,21 @@ def rejected(model: SubspaceMap, data: Labelled, train: Rows, test: Rows) -> dic
     }
     known = np.isin(data.y[test], model.classes_)
     return {k: float(np.mean(v[~known] > np.quantile(v[known], 0.95))) for k, v in scores.items()}
+
+
+# %% ../../../nbs/lab/studies/real_data.ipynb #87abdada
+def logits_without(model: SubspaceMap, X: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
+    """The logits that `model` gives `X`, by the part that is taken away."""
+    summary = summary_of(model)
+    shrinkage, mix, _ = summary.trust
+    chosen, first = (summary.scores(X, len(model.classes_), each) for each in (shrinkage, 0))
+    return {
+        "nothing": summary.logits(chosen),
+        "the discriminant": chosen.of_nodes,
+        "the nodes": chosen.of_discriminant,
+        "the choice of shrinkage": (1 - mix) * first.of_nodes + mix * first.of_discriminant,
+        "the calibration": (1 - mix) * chosen.of_nodes + mix * chosen.of_discriminant,
+    }
 
 
 # %% ../../../nbs/lab/studies/real_data.ipynb #919e29bf
