@@ -152,8 +152,8 @@ def _subspace_map_with_knees(model: Stored) -> Stored:
     learnt, rows = dict(state["_learnt"]), state["_learnt"]["rows"].astype(np.float64)
     inner = np.sort(rows, axis=0)[len(rows) // 50 : len(rows) - len(rows) // 50]  # none is wild
     if learnt["frame"] is None:  # all its rows are waiting
-        d, low, high = rows.shape[1], inner[0], inner[-1]
-        learnt["frame"] = {"origin": (low + high) / 2, "low": low, "high": high, "unit": 0 * low}
+        d, middle = rows.shape[1], (inner[0] + inner[-1]) / 2
+        learnt["frame"] = {"origin": middle, "low": middle, "high": middle, "unit": np.zeros(d)}
         learnt["counts"] = {"n_untested": 0}
         learnt["losses"] = {"nodes": np.zeros(15), "mixed": np.zeros((5, 15))}
         if d * (d + 1) // 2 < state["_plan"]["budget"]:
@@ -163,9 +163,9 @@ def _subspace_map_with_knees(model: Stored) -> Stored:
     first, low, high, unit = (learnt["frame"][key] for key in ("origin", "low", "high", "unit"))
     origin = np.where(unit > 0, (low + high) / 2, first)
     shift = ((first - origin) / np.where(unit > 0, unit, 1)).astype(np.float32)
-    ranges = np.ptp(np.vstack([low, high, inner]), axis=0)
-    usual = first if learnt["sheets"] else np.median(rows, axis=0)
-    knee = 8 * np.where((low < usual) & (usual < high), np.maximum(ranges, unit), ranges.max())
+    least, most = np.sort(np.vstack([low, high, inner]), axis=0)[[0, -1]]
+    usual, ranges = first if learnt["sheets"] else np.median(rows, axis=0), most - least
+    knee = 8 * np.where((least < usual) & (usual < most), np.maximum(ranges, unit), ranges.max())
     learnt["frame"] = {"origin": origin, "knee": knee, "unit": unit}
     learnt["frame"] |= {"low": low - origin, "high": high - origin}
     learnt["sheets"] = [each | {"centre": each["centre"] + shift} for each in learnt["sheets"]]

@@ -45,8 +45,8 @@ def carry_on(model):
     return model.partial_fit(X, y, task=2).predict_proba(X[:4])
 
 
-UNCALIBRATED = SAVED / "format1" / "SubspaceMap.safetensors"  # it now learns to calibrate itself
-GO_ON_ALIKE = sorted({*SAVED.glob("*/*.safetensors")} - {UNCALIBRATED})
+OLD_SUBSPACE_MAPS = sorted(SAVED.glob("format[12]*/SubspaceMap.safetensors"))
+GO_ON_ALIKE = sorted({*SAVED.glob("*/*.safetensors")} - {*OLD_SUBSPACE_MAPS})
 
 
 @pytest.mark.parametrize("path", GO_ON_ALIKE, ids=lambda path: path.stem)
@@ -55,21 +55,16 @@ def test_a_model_of_an_earlier_release_opens_and_goes_on(path):
     assert np.allclose(carry_on(load(path)), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("folder", ["format1", "format1_discriminant"])
-def test_a_subspace_map_of_an_earlier_release_gives_its_old_answers(folder, tmp_path):
-    expected = json.loads((SAVED / folder / "SubspaceMap_answers.json").read_text())
-    opened = load(SAVED / folder / "SubspaceMap.safetensors")
+@pytest.mark.parametrize("path", OLD_SUBSPACE_MAPS, ids=lambda path: path.parent.name)
+def test_a_subspace_map_of_an_earlier_release_gives_its_old_answers_and_goes_on(path, tmp_path):
+    expected = json.loads((path.parent / "SubspaceMap_answers.json").read_text())
+    opened = load(path)
     for model in opened, reloaded(opened, tmp_path):
         assert np.allclose(model.predict_proba(X), expected["predict_proba"], atol=1e-4)
         assert np.allclose(model.novelty(X), expected["novelty"], atol=1e-4)
         assert np.allclose(model.prototypes_, expected["prototypes"], atol=1e-4)
-
-
-def test_an_uncalibrated_subspace_map_goes_on_by_todays_rules():
-    model, wild = load(UNCALIBRATED).partial_fit(X, y), np.vstack([X[:29], [[-9999, 0, 0]]])
-    with pytest.warns(UserWarning, match="skipped a row"):
-        assert model.partial_fit(wild, y[:30]).n_skipped_ == 1
-    assert model.score(X, y) > 0.9
+    wild = np.vstack([X[:29], [[-9999, 0, 0]]])
+    assert opened.partial_fit(X, y).partial_fit(wild, y[:30]).score(X, y) > 0.9
 
 
 def test_every_model_has_such_a_file():

@@ -79,7 +79,7 @@ from somlearn.continual.subspace.nodes import (
     split_nodes,
 )
 
-from ...base.types import Doubles, Singles
+from ...base.types import Singles
 
 # %% ../../../nbs/continual/subspace/blocks.ipynb #d56099ca
 AMPLE_RANK, USUAL_RANK, LEAST_RANK = 64, 44, 8
@@ -225,8 +225,8 @@ class StreamSummary:
     contexts: list[Context]
     discriminant: Discriminant | None
     losses: Losses
+    prior: Prior
     n_untested: int = 0  # the rows since the losses were last measured
-    prior: Prior = Prior()
 
     @property
     def n_rows(self) -> float:
@@ -355,7 +355,7 @@ def summary_from_state(state: dict[str, Any]) -> StreamSummary | None:
     discriminant = Discriminant(**state["discriminant"]) if "discriminant" in state else None
     scaling, losses = Scaling(**state["frame"]), Losses(**state["losses"])
     prior = Prior(**state["prior"])
-    return StreamSummary(scaling, contexts, discriminant, losses, state["n_untested"], prior)
+    return StreamSummary(scaling, contexts, discriminant, losses, prior, state["n_untested"])
 
 
 # %% ../../../nbs/continual/subspace/blocks.ipynb #c6693b05
@@ -445,7 +445,7 @@ def _prepare_for(
         d, losses = plan.n_features, Losses(np.zeros(len(TEMPERATURES)), np.zeros(GRID))
         discriminant = Discriminant.blank(d) if discriminant_numbers(d, 0) < plan.room else None
         scaling, X = Scaling.starting_at(rows).cover(rows, labels)
-        return StreamSummary(scaling, [], discriminant, losses), X
+        return StreamSummary(scaling, [], discriminant, losses, Prior()), X
     if plan.half_life:
         summary = summary.fade(0.5 ** (len(rows) / plan.half_life))
     scaling, X = summary.scaling.cover(rows, labels)
