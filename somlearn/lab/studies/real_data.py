@@ -173,13 +173,13 @@ def logits_without(model: SubspaceMap, X: NDArray[Any]) -> dict[str, NDArray[np.
     summary = summary_of(model)
     shrinkage, mix, _ = summary.trust
     chosen, first = (summary.scores(X, len(model.classes_), each) for each in (shrinkage, 0))
-    return {
+    found = {
         "nothing": summary.logits(chosen),
         "the discriminant": chosen.of_nodes,
-        "the nodes": chosen.of_discriminant,
         "the choice of shrinkage": (1 - mix) * first.of_nodes + mix * first.of_discriminant,
         "the calibration": (1 - mix) * chosen.of_nodes + mix * chosen.of_discriminant,
     }
+    return found | ({"the nodes": chosen.of_discriminant} if summary.discriminant else {})
 
 
 # %% ../../../nbs/lab/studies/real_data.ipynb #919e29bf
