@@ -96,7 +96,7 @@ def of_real_data():
     marked = rows.where(
         rows.astype(float).lt(rows.astype(float).max(axis=1), axis=0), "**" + rows + "**"
     )
-    for name in rows.index[:6]:
+    for name in rows.index[:8]:
         pairs = marked.loc[name] + " / " + marked.loc[f"{name}, 5 a class"]
         yield f"| {name} | {' | '.join(pairs)} |"
     yield f"| average | {' | '.join(rows.loc['average'])} |"
