@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from somlearn import SubspaceMap, load
 from somlearn.base.saving import restore_state, state_of
-from somlearn.continual import evaluate, fading, permuted, returning, split
+from somlearn.continual import evaluate, fading, permuted, returning
 from somlearn.continual.subspace.blocks import assign_contexts
 from somlearn.continual.subspace.contexts import nearest_contexts
 
@@ -50,7 +50,7 @@ def test_the_model_depends_neither_on_the_calls_nor_on_predictions_between(cuts,
 @pytest.mark.parametrize("order", [lambda stream, **_: stream, fading, returning])
 def test_each_permutation_gets_one_context(digits, order):
     stream = order(
-        permuted(digits, n_tasks=3, samples_per_task=7500, random_state=0), random_state=0
+        permuted(digits, n_tasks=3, samples_per_task=6000, random_state=0), random_state=0
     )
     learner = SubspaceMap()
     assert evaluate(learner, stream, test_samples=10).average_accuracy > 0.93
@@ -64,9 +64,11 @@ def test_each_permutation_gets_one_context(digits, order):
 
 
 def test_new_classes_do_not_displace_old_ones(digits):
-    learner = SubspaceMap()
-    mixed = SubspaceMap().fit(digits.X_train, digits.y_train).score(digits.X_test, digits.y_test)
-    assert evaluate(learner, split(digits, random_state=0)).average_accuracy > mixed - 0.015
+    X, y = digits.X_train[:3000], digits.y_train[:3000]
+    order = np.argsort(y, kind="stable")
+    mixed, learner = SubspaceMap().fit(X, y), SubspaceMap().fit(X[order], y[order])
+    test = digits.X_test, digits.y_test
+    assert learner.score(*test) > mixed.score(*test) - 0.015
     assert learner.prototypes_.shape == (learner.n_nodes_, 784) == (len(learner.node_labels_), 784)
     assert np.mean(learner.predict(learner.prototypes_) == learner.node_labels_) == 1
 
