@@ -14,7 +14,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.naive_bayes import GaussianNB
 from torch.utils.data import TensorDataset
 
-from somlearn import MLP, SOMLP, GrowingSOMLP, NearestMean
+from somlearn import MLP, SOMLP, GrowingSOMLP, NearestMean, SubspaceMap
 from somlearn.base import jobs
 from somlearn.base.records import read_record
 from somlearn.continual import Stream, compare, evaluate, permuted, split
@@ -197,6 +197,7 @@ def test_an_index_in_another_order_is_named():
         NearestMean().partial_fit,
         MLP(hidden=4).fit,
         GrowingSOMLP().partial_fit,
+        SubspaceMap().fit,
         NearestMean().fit(frame, labels).score,
     ):
         with pytest.warns(UserWarning, match=r"another order.*y.loc\[X.index\]"):

@@ -251,7 +251,7 @@ class Learner(ScoreMixin, Model):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Forget everything, and learn `X` as one task, in one pass."""
         fresh, labels = type(self)(**self.get_params(deep=False)), check_labels(y)
-        fresh.partial_fit(X, labels, classes=labels, task=0)
+        fresh.partial_fit(X, y, classes=labels, task=0)
         # All that ends in "_" is forgotten; what scikit-learn has noted on the estimator stays.
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = kept | vars(fresh)

@@ -39,6 +39,7 @@ from somlearn.base.checks import (
     check_choice,
     check_labels,
     numeric,
+    warn_if_reordered,
 )
 from somlearn.continual.subspace.blocks import (
     Plan,
@@ -256,6 +257,7 @@ class SubspaceMap(ScoreMixin, Model):
             first = not hasattr(self, "classes_")
             rows, labels = self._check_rows(X, reset=first), check_labels(y)
             check_consistent_length(rows, labels)
+            warn_if_reordered(X, y, "y", stacklevel=3)
             self._check_settings()
             plan = Plan(self.n_features_in_, **{name: getattr(self, name) for name in self._limits})
             named = [] if classes is None else [check_labels(classes, "classes")]
