@@ -91,6 +91,7 @@ class Profile:
     control_seeds: int
     ablation_seeds: int
     subspace_seeds: int
+    subspace_budget: int
     many_tasks_test_samples: int
     baseline_hidden: int
     bound_hidden: int

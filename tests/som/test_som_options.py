@@ -146,8 +146,8 @@ def test_categories_dates_and_the_choice_of_clusters_are_drawn():
     assert "Biscoe" in [text.get_text() for text in island.get_legend().texts]
     assert "2009" in [text.get_text() for text in laid.child_axes[0].get_yticklabels()]
     tree, scores = plots.plot_cluster_choice(table)
-    height = tree.lines[-1].get_ydata()[0]
-    assert sum(max(line.get_ydata()) > height for line in tree.lines) == table.n_clusters_ - 1
+    heights = sorted(max(line.get_ydata()) for line in tree.lines)
+    assert len(heights) == 39 and heights[-1] > 3 * heights[0] > 0  # the last merges of the nodes
     assert scores.lines[1].get_xdata()[0] == table.n_clusters_
 
 

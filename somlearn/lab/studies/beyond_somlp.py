@@ -83,6 +83,8 @@ def runs(settings: Settings) -> list[Run]:
         problem = somlp.stream_problem(settings, stream, samples, validation=validation)
         problem = replace(replace(problem, order=order, test_samples=100), **size)
         labels = {"part": part, "method": method, "name": name, **values}
+        if method == "SubspaceMap" and profile.subspace_budget != BUDGET:
+            values = {"budget": profile.subspace_budget} | values
         first = FIRST_VALIDATION_SEED * validation
         found.extend(Run(learner, values, problem, first + i, labels) for i in range(seeds))
 
