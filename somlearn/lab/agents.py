@@ -4,18 +4,20 @@
 
 # %% auto #0
 __all__ = [
+    "CARDS",
     "COMPILED",
     "EARLY_TEST_EVERY",
     "MOVED_GAP",
     "N_EPISODES",
-    "REWARD_FACTOR",
+    "TIME_LIMIT",
     "MazeTraining",
     "MazeTrials",
     "NoisySensor",
     "PolicyTest",
     "PolicyTraining",
+    "blackjack_return",
     "frozen_score",
-    "in_other_units",
+    "grid_return",
     "random_play",
 ]
 
@@ -23,13 +25,15 @@ __all__ = [
 import copy
 import time
 from dataclasses import dataclass
-from itertools import cycle, pairwise
+from functools import cache
+from itertools import cycle, pairwise, product
+from statistics import fmean
 from typing import Any, cast
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.toy_text import BlackjackEnv
 from gymnasium.spaces import Box
-from gymnasium.wrappers import TransformObservation, TransformReward
 from sklearn.base import clone
 
 from ..base.saving import restore_state, state_of
@@ -124,6 +128,46 @@ class MazeTraining(Training):
         }
 
 
+# %% ../../nbs/lab/agents.ipynb #3a94094d
+CARDS = [*range(1, 10), 10, 10, 10, 10]
+
+
+def grid_return(agent: Actor, env: Any) -> float:
+    """The expected return of `agent.act` within the time limit of a toy-text grid."""
+    transitions = env.unwrapped.P
+    outcomes = [(x, *each) for x in transitions for each in transitions[x][int(agent.act(x))]]
+    states, chances, ends, rewards, terminated = map(np.array, zip(*outcomes, strict=True))
+    values = np.zeros(len(transitions))
+    for _ in range(env.spec.max_episode_steps):
+        values = np.bincount(states, chances * (rewards + ~terminated * values[ends]))
+    return float(env.unwrapped.initial_state_distrib @ values)
+
+
+def blackjack_return(agent: Actor) -> float:
+    """The expected return of `agent.act` in Blackjack-v1. A hand's `points` count an ace as 1."""
+
+    def total(points: int, has_ace: bool) -> int:
+        return points + 10 * (has_ace and points <= 11)
+
+    @cache
+    def dealer(points: int, has_ace: bool, to_beat: int) -> float:
+        if (his := total(points, has_ace)) >= 17:
+            return 1 if his > 21 else np.sign(to_beat - his)
+        return fmean(dealer(points + card, has_ace or card == 1, to_beat) for card in CARDS)
+
+    @cache
+    def player(points: int, has_ace: bool, shown: int, just_dealt: bool = False) -> float:
+        if (mine := total(points, has_ace)) > 21:
+            return -1
+        if agent.act((mine, shown, int(mine > points))):
+            return fmean(player(points + card, has_ace or card == 1, shown) for card in CARDS)
+        if just_dealt and mine == 21:
+            return fmean({shown, card} != {1, 10} for card in CARDS)
+        return dealer(shown, shown == 1, mine)
+
+    return fmean(player(a + b, 1 in (a, b), c, True) for a, b, c in product(CARDS, repeat=3))
+
+
 # %% ../../nbs/lab/agents.ipynb #e3af4469
 N_EPISODES = 100
 EARLY_TEST_EVERY = 10  # outside mazes, the tests before the last play one episode in so many
@@ -134,6 +178,10 @@ def frozen_score(agent: Actor, env: Env, every: int = 1) -> float:
 
     A reduced test plays only one episode in `every`.
     """
+    if hasattr(env.unwrapped, "P"):
+        return grid_return(agent, env)
+    if isinstance(env.unwrapped, BlackjackEnv):
+        return blackjack_return(agent)
     if not isinstance(env, Maze):
         seeds = range(0, N_EPISODES, every)
         return float(np.mean([sum(play(agent, env, seed)[1]) for seed in seeds]))
@@ -163,7 +211,7 @@ def random_play(env: Env, every: int = 1) -> dict[str, float]:
 
 # %% ../../nbs/lab/agents.ipynb #11f8f5f8
 MOVED_GAP = "\n".join([".........G", ".........."] + ["....#....."] * 8)
-REWARD_FACTOR = 100
+TIME_LIMIT = 200  # of the toy-text tasks that have none
 
 
 class NoisySensor(gymnasium.ObservationWrapper[Any, Any, Any]):
@@ -181,15 +229,6 @@ class NoisySensor(gymnasium.ObservationWrapper[Any, Any, Any]):
         return np.minimum(np.maximum(observation + errors, self.low), self.high).astype(np.float32)
 
 
-def in_other_units(env: Env, which: str) -> Env:
-    """`env` with its "rewards" multiplied, or with its "observations" scaled and shifted."""
-    if which == "rewards":
-        return TransformReward(env, lambda reward: REWARD_FACTOR * float(reward))
-    shape = cast(Box, env.observation_space).shape
-    factors, space = np.geomspace(1000, 0.001, shape[0]), Box(-np.inf, np.inf, shape, np.float64)
-    return TransformObservation(env, lambda observation: factors * observation + 50, space)
-
-
 @dataclass(frozen=True)
 class PolicyTest(Problem):
     """Learning in a maze or in a Gymnasium environment, with a test after each of `steps`."""
@@ -201,7 +240,6 @@ class PolicyTest(Problem):
     noise: float | None = None
     change: int | None = None
     test_every: int | None = None
-    units: str | None = None
     max_rules: int | None = None
 
     @property
@@ -217,9 +255,9 @@ class PolicyTest(Problem):
     def environment(self) -> Any:
         """A new environment, before any change."""
         if self.env:
-            env = gymnasium.make(self.env)
-            env = NoisySensor(env, self.noise) if self.noise else env
-            return in_other_units(env, self.units) if self.units else env
+            limit = gymnasium.spec(self.env).max_episode_steps or TIME_LIMIT
+            env = gymnasium.make(self.env, max_episode_steps=limit)
+            return NoisySensor(env, self.noise) if self.noise else env
         text = Maze.one_wall().text if self.maze_seed is None else random_text(self.maze_seed)
         return Maze(text, noise=self.noise or 0)
 

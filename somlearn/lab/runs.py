@@ -71,7 +71,7 @@ LEARNERS = {
     "SOC": Declaration("soc:SOC", 1, ("soc",), {"SOC()": ("grey", "o")}),
     "AdaptiveSOC": Declaration(
         "soc:AdaptiveSOC",
-        1,
+        2,
         styles={
             "SOC.adaptive()": ("vermilion", "o"),
             "SOC.adaptive(memory=10_000)": ("purple", "o"),

@@ -5,30 +5,42 @@
 # %% auto #0
 __all__ = [
     "ALIKE",
-    "DOUBT",
+    "CAUTION",
+    "EXACT",
     "GROWTH",
-    "LEAST_LIKENESS",
-    "MAX_HOLD",
+    "LEAST_COUNT",
+    "MAX_ROUNDS",
     "N_SWEEPS",
     "RANDOM_MOVES",
+    "SLOW",
     "SMOOTHING",
+    "TINY",
+    "TRACE",
     "TRIED",
+    "USUAL_COUNT",
     "AdaptiveAgent",
     "AdaptiveParameters",
     "Move",
     "add_cell",
+    "cell_for",
+    "cell_rates",
     "farthest",
+    "first_genes",
     "grow",
+    "has_every_action",
     "likeness",
+    "may_run_away",
+    "move_counts",
     "n_cells_after",
     "next_review",
-    "random_genes",
     "review",
     "run_trial",
     "score",
     "shares",
+    "slot_fitness",
     "spread",
     "sweep",
+    "sweep_rates",
     "value_limits",
     "with_bonus",
 ]
@@ -44,18 +56,16 @@ from ..base.types import Doubles, Indices
 from . import soc
 from .engine.spaces import Env, Spaces
 
+
 # %% ../../nbs/soc/06_adaptive_soc.ipynb #9ab7b296
-MAX_HOLD = 4  # the most steps of a move
-
-
 class AdaptiveParameters(NamedTuple):
     """The parameters of the adaptive SOC. The last four are those of the paper's evolution."""
 
     shape: tuple[int, int] = (32, 32)  # the map stops growing at this many cells
-    memory: int = 40_000  # the moves that are remembered
+    memory: int = 100_000  # the moves that are remembered
     n_neighbours: int = 16  # the cells that share an observation
-    curiosity: float = 3.0  # the weight of the bonus for rarely visited cells
-    fitness_rate: float = 0.4  # η, the values' learning rate at the start of a review
+    curiosity: float = 8.0  # the weight of the bonus for rarely visited cells
+    fitness_rate: float = 0.4  # η, the values' learning rate in a cell of 40 moves
     discount: float = 0.99  # γ
     n_best: int = 2
     n_novel: int = 4
@@ -64,7 +74,7 @@ class AdaptiveParameters(NamedTuple):
 
 
 class Move(NamedTuple):
-    """An action that was held from one observation to another."""
+    """An action that led from one observation to another."""
 
     start: Doubles
     genes: Doubles
@@ -87,7 +97,7 @@ class AdaptiveAgent(soc.Agent):
         self.choices: list[Doubles] = []  # for each cell, the genes that exploit and that explore
         self.values = np.empty((0, 2))
         self.moves: deque[Move] = deque(maxlen=parameters.memory)
-        self.unit = np.ones(len(spaces.unit))  # distances measure each feature in this unit
+        self.unit = spaces.unit  # distances measure each feature in this unit
         self.n_steps = self.n_trials = self.reviewed_at = self.grown_at = 0
 
 
@@ -114,18 +124,28 @@ def farthest(places: Doubles, cells: Doubles, n_new: int) -> list[int]:
     return chosen
 
 
-def random_genes(rng: np.random.Generator, spaces: Spaces, n_actions: int) -> Doubles:
-    """Random genes. Three in four are -1 or 1, because the strongest actions are often the best."""
-    reach = 4 if spaces.n_discrete <= 3 else 1  # a longer list is seldom in order of strength
-    return rng.uniform(-reach, reach, (n_actions, spaces.low.size)).clip(-1, 1)
+def first_genes(rng: np.random.Generator, spaces: Spaces, n_slots: int) -> Doubles:
+    """The genes of a new cell's slots: every action if they can hold them all, or random ones."""
+    n = spaces.n_discrete
+    if 0 < n <= n_slots:
+        return np.resize((2 * rng.permutation(n) + 1) / n - 1, (n_slots, 1))
+    reach = 1 if n else 4  # three in four are -1 or 1: the strongest actions are often the best
+    return rng.uniform(-reach, reach, (n_slots, spaces.low.size)).clip(-1, 1)
+
+
+def has_every_action(spaces: Spaces, genes: Doubles) -> Any:
+    """Whether slots with these `genes` leave nothing to evolve. Leading axes are for cells."""
+    actions = np.sort(spaces.comparable(genes)[..., 0])
+    return 1 + np.count_nonzero(np.diff(actions), axis=-1) == spaces.n_discrete
 
 
 def add_cell(agent: AdaptiveAgent, prototype: Doubles, parent: int | None) -> None:
-    """Add a cell that starts from what `parent` knows. The first cell has no parent."""
+    """Add a cell that starts from what `parent` knows, if it has one."""
     p = agent.parameters
-    members = [] if parent is None else [slot.classifier for slot in agent.cells[parent].best]
-    n_missing = p.n_best + p.n_novel - len(members)
-    members += map(soc.Classifier, random_genes(agent.rng, agent.spaces, n_missing))
+    genes = first_genes(agent.rng, agent.spaces, p.n_best + p.n_novel)
+    members = [soc.Classifier(each) for each in genes]
+    if parent is not None and not has_every_action(agent.spaces, genes):
+        members[: p.n_best] = [slot.classifier for slot in agent.cells[parent].best]
     slots = [soc.new_slot(agent.population, classifier) for classifier in members]
     for slot in slots:
         slot.fitness = -np.inf  # an untried slot ranks last
@@ -146,25 +166,29 @@ def grow(agent: AdaptiveAgent, n_new: int) -> None:
 
 # %% ../../nbs/soc/06_adaptive_soc.ipynb #df9a654e
 ALIKE = 0.2
+TINY = 1e-9
 
 
 def shares(agent: AdaptiveAgent, observation: Doubles) -> tuple[Indices, Doubles]:
     """The cells nearest to `observation`, the winner first, and the share of each."""
     squared = (((agent.prototypes - observation) / agent.unit) ** 2).sum(axis=1)
     near = squared.argsort(kind="stable")[: agent.parameters.n_neighbours]
-    weights = 1.0001 * squared[near[-1]] + 1e-12 - squared[near]  # the last gets just above 0
+    reach = 1.0001 * squared[near[-1]] + TINY  # the last gets just above 0
+    weights = (reach - squared[near]) / (np.sqrt(squared[near]) + TINY)
     return near, weights / weights.sum()
 
 
-def likeness(agent: AdaptiveAgent, genes: Doubles, others: Any) -> Doubles:
-    """How like `genes` each row of `others` is, from 0 to 1."""
-    gaps = agent.spaces.comparable(np.array(others)) - agent.spaces.comparable(genes)
-    return np.asarray(np.maximum(1 - (gaps**2).sum(axis=1) / ALIKE**2, 0))
+def likeness(spaces: Spaces, genes: Doubles, others: Doubles) -> Doubles:
+    """How like `genes` are to `others`, from 0 to 1. The last axis of both is for the genes."""
+    gaps = spaces.comparable(others) - spaces.comparable(genes)
+    return np.asarray(np.maximum(1 - np.einsum("...i,...i", gaps, gaps) / ALIKE**2, 0))
 
 
 # %% ../../nbs/soc/06_adaptive_soc.ipynb #8392b538
-LEAST_LIKENESS = 0.05
-SMOOTHING = 0.01
+TRACE, LEAST_COUNT, SMOOTHING = 0.85, 0.05, 0.02
+EXACT = 0.9999  # an observation is known exactly if its winner has a greater share
+USUAL_COUNT = 40  # the moves in a cell whose rate is `fitness_rate`
+SLOW = 0.3  # the greatest part of that rate where values may run away
 
 
 def with_bonus(rewards: Doubles, winners: Indices, curiosity: float) -> Doubles:
@@ -179,60 +203,100 @@ def value_limits(rewards: Doubles, discounts: Doubles) -> Doubles:
     return np.array([[each.min() for each in totals], [each.max() for each in totals]])
 
 
+def move_counts(spaces: Spaces, genes: Doubles, choices: Doubles, share: Doubles) -> Doubles:
+    """What moves count for each kind of value, given their winners' `choices` and `share`."""
+    least = np.where(share > EXACT, 0, LEAST_COUNT)
+    return np.maximum(likeness(spaces, genes[:, None], choices), least[:, None])
+
+
+def may_run_away(rewards: Doubles, discounts: Doubles, share: Doubles) -> bool:
+    """Whether values are mostly blends, and steps within a trial can both earn and cost."""
+    within = rewards[discounts > 0, 0]
+    return bool(np.median(share) <= EXACT and (within > 0).any() and (within < 0).any())
+
+
+def cell_rates(counts: Doubles, winners: Indices, n_cells: int, rate: float, slow: bool) -> Doubles:
+    """Each cell's rate for each kind of value, given what the moves count and their `winners`."""
+    totals = np.column_stack([np.bincount(winners, each, n_cells) for each in counts.T])
+    return np.asarray(np.minimum(rate * USUAL_COUNT / (totals + TINY), SLOW * rate if slow else 1))
+
+
 def sweep(
     agent: AdaptiveAgent, starts: list[Any], ends: list[Any], rewards: Doubles, rate: float
 ) -> Doubles:
     """Correct the values by every move, given the shares of its two ends. Returns the errors."""
-    values, errors = agent.values, np.empty_like(rewards)
-    low, high = value_limits(rewards, np.array([move.discount for move in agent.moves]))
-    for i, move in reversed(list(enumerate(agent.moves))):
+    moves, values, errors = list(agent.moves), agent.values, np.empty_like(rewards)
+    winners, genes = np.array([near[0] for near, _ in starts]), np.array([m.genes for m in moves])
+    share = np.array([weights[0] for _, weights in starts])
+    counts = move_counts(agent.spaces, genes, np.array(agent.choices)[winners], share)
+    discounts = np.array([move.discount for move in moves])
+    rates = cell_rates(counts, winners, len(values), rate, may_run_away(rewards, discounts, share))
+    low, high = value_limits(rewards, discounts)
+    for i, move in reversed(list(enumerate(moves))):
         (near, weights), (near_end, weights_end) = starts[i], ends[i]
         future = np.clip(weights_end @ values[near_end], low, high)
+        goes_on = i + 1 < len(moves) and np.array_equal(move.end, moves[i + 1].start)
+        if goes_on and weights_end[0] <= EXACT:
+            future += TRACE * counts[i + 1] * errors[i + 1]
         here = weights @ values[near]
         errors[i] = rewards[i] + move.discount * future - here
-        counts = np.maximum(likeness(agent, move.genes, agent.choices[near[0]]), LEAST_LIKENESS)
-        changes = counts * (errors[i] + SMOOTHING * (here - values[near]))
-        values[near] += rate * weights[:, None] * changes
+        changes = counts[i] * (errors[i] + SMOOTHING * (here - values[near]))
+        values[near] += rates[near] * weights[:, None] * changes
     return errors
 
 
 # %% ../../nbs/soc/06_adaptive_soc.ipynb #d1859e69
 TRIED = 0.05
-DOUBT = 0.001  # shrinks each mean a little, or slots that rest on the same move would tie
+CAUTION = 0.5  # in standard errors
+
+
+def slot_fitness(values: Doubles, sums: Doubles) -> Doubles:
+    """Both kinds of fitness for each slot of each cell, given the cells' `values`.
+
+    `sums` holds each slot's weighted sums of 1, of both errors, and of the first error's square.
+    """
+    weights, totals, squares = sums[..., :1] + TINY, sums[..., 1:3], sums[..., 3:]
+    scatter = np.maximum(squares - totals[..., :1] ** 2 / weights, 0)
+    variance = scatter.sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True)
+    advantages = totals / weights - [CAUTION, 0] * np.sqrt(variance / weights)
+    return np.where(weights > TRIED, values[:, None] + advantages, -np.inf)
 
 
 def score(agent: AdaptiveAgent, starts: list[Any], errors: Doubles) -> None:
     """Give every slot its fitness, and every cell its choices, from the errors of the moves."""
     slots = [cell.best + cell.novel for cell in agent.cells]
     genes = np.array([[slot.classifier.action for slot in each] for each in slots])
-    evidence, totals = np.zeros(genes.shape[:2]), np.zeros((*genes.shape[:2], 2))
+    sums = np.zeros((*genes.shape[:2], 4))
     for move, (near, weights), error in zip(agent.moves, starts, errors, strict=True):
-        alike = likeness(agent, move.genes, np.concatenate(genes[near])).reshape(len(near), -1)
-        evidence[near] += weights[:, None] * alike
-        totals[near] += (weights[:, None] * alike)[..., None] * error
-    for j in np.flatnonzero((evidence > TRIED).any(axis=1)):  # the others keep what they knew
-        near, weights = shares(agent, agent.prototypes[j])
-        fitness = weights @ agent.values[near] + totals[j] / (evidence[j, :, None] + DOUBT)
-        fitness[evidence[j] <= TRIED] = -np.inf
-        agent.choices[j] = genes[j, fitness.argmax(axis=0)]
-        for slot, each in zip(slots[j], fitness[:, 0], strict=True):
-            slot.fitness = each
+        alike = likeness(agent.spaces, move.genes, genes[near])
+        sums[near] += (weights[:, None] * alike)[..., None] * [1, *error, error[0] ** 2]
+    for j, fitness in enumerate(slot_fitness(agent.values, sums)):
+        if np.isfinite(fitness).any():  # or else the cell keeps what it knew
+            agent.choices[j] = genes[j, fitness.argmax(axis=0)]
+            for slot, each in zip(slots[j], fitness[:, 0], strict=True):
+                slot.fitness = each
 
 
 # %% ../../nbs/soc/06_adaptive_soc.ipynb #8bcc7173
-N_SWEEPS, GROWTH = 4, 1.4
+N_SWEEPS, MAX_ROUNDS, GROWTH = 4, 5, 1.4
 
 
-def next_review(reviewed_at: int) -> int:
-    """The step of the next review: a tenth later, though by at least 200 and at most 10,000."""
-    return reviewed_at + min(max(reviewed_at // 10, 200), 10_000)
+def next_review(reviewed_at: int, memory: int) -> int:
+    """The step of the next review: a tenth later, or before a quarter of the memory is new."""
+    return reviewed_at + max(min(reviewed_at // 10, memory // 4), 50)
+
+
+def sweep_rates(rate: float, share: Doubles) -> list[float]:
+    """The rate of each sweep of a review, given the winner's `share` of each move."""
+    n_rounds = min(50_000 // len(share) + 1, MAX_ROUNDS) if np.median(share) > EXACT else 1
+    return [rate / 2**i for i in range(N_SWEEPS)] * n_rounds
 
 
 def review(agent: AdaptiveAgent) -> None:
     """Grow the map if that is due, learn from all the moves in memory, and evolve."""
     p, agent.reviewed_at = agent.parameters, agent.n_steps
     n_new = n_cells_after(agent.n_steps, p.shape) - len(agent.cells)
-    if n_new > 0 and agent.n_steps > GROWTH * agent.grown_at:
+    if n_new > 0 and agent.n_steps > GROWTH * agent.grown_at and not agent.spaces.is_discrete:
         grow(agent, n_new)
         agent.grown_at = agent.n_steps
 
@@ -240,13 +304,17 @@ def review(agent: AdaptiveAgent) -> None:
     ends = [shares(agent, move.end) for move in agent.moves]
     winners = np.array([near[0] for near, _ in starts])
     rewards = with_bonus(np.array([move.reward for move in agent.moves]), winners, p.curiosity)
-    for i in range(N_SWEEPS):
-        errors = sweep(agent, starts, ends, rewards, rate=p.fitness_rate / 2**i)
+    share = np.array([weights[0] for _, weights in starts])
+    for i, rate in enumerate(sweep_rates(p.fitness_rate, share)):
+        errors = sweep(agent, starts, ends, rewards, rate)
         if i % 2:
             score(agent, starts, errors)
 
     for cell in agent.cells:
-        if cell.experience > p.experience_per_individual * (p.n_best + p.n_novel):
+        slots = sorted(cell.best + cell.novel, key=lambda slot: -slot.fitness)
+        if has_every_action(agent.spaces, np.array([slot.classifier.action for slot in slots])):
+            cell.best, cell.novel = slots[: p.n_best], slots[p.n_best :]
+        elif cell.experience > p.experience_per_individual * len(slots):
             soc.evolve(agent, cell)
             for slot in cell.novel:
                 slot.fitness = -np.inf
@@ -257,30 +325,34 @@ def review(agent: AdaptiveAgent) -> None:
 RANDOM_MOVES = 0.4
 
 
+def cell_for(agent: AdaptiveAgent, seen: Doubles) -> int:
+    """The winner for `seen`, which is a new cell if that is the first or a new discrete state."""
+    has_room = len(agent.cells) < np.prod(agent.parameters.shape)
+    is_new = agent.spaces.is_discrete and not any((seen == each).all() for each in agent.prototypes)
+    if not agent.cells or (is_new and has_room):
+        add_cell(agent, seen, parent=None)
+    return int(shares(agent, seen)[0][0])
+
+
 def run_trial(agent: AdaptiveAgent, env: Env) -> float:
     """Let `agent` learn from one trial in `env`. Returns the sum of its rewards."""
-    p, rng, total, ended = agent.parameters, agent.rng, 0.0, False
-    seen = np.array(env.reset(seed=int(rng.integers(2**62)))[0], dtype=float)
-    if not agent.cells:
-        add_cell(agent, seen, parent=None)
+    p, rng, spaces, total, ended = agent.parameters, agent.rng, agent.spaces, 0.0, False
+    seen = spaces.checked(env.reset(seed=int(rng.integers(2**62)))[0])
     while not ended:
-        winner = shares(agent, seen)[0][0]
+        winner = cell_for(agent, seen)
         cell, genes = agent.cells[winner], agent.choices[winner][agent.n_trials % 2]
-        if rng.random() < RANDOM_MOVES:
-            genes = soc.pick(rng, cell.best + cell.novel).classifier.action
+        slots = cell.best + cell.novel
+        if spaces.is_discrete and cell.experience < len(slots):
+            genes = slots[cell.experience].classifier.action
+        elif rng.random() < RANDOM_MOVES:
+            genes = soc.pick(rng, slots).classifier.action
 
-        start, earned, discount = seen, 0.0, 1.0
-        for _ in range(MAX_HOLD):
-            observation, reward, terminated, truncated, _ = env.step(agent.spaces.action(genes))
-            seen, ended = np.array(observation, dtype=float), terminated or truncated
-            total, earned = total + float(reward), earned + discount * float(reward)
-            discount, agent.n_steps = discount * p.discount, agent.n_steps + 1
-            if ended or shares(agent, seen)[0][0] != winner:
-                break
-
-        agent.moves.append(Move(start, genes, earned, 0.0 if terminated else discount, seen))
+        observation, reward, terminated, truncated, _ = env.step(spaces.action(genes))
+        start, seen, ended = seen, spaces.checked(observation), terminated or truncated
+        agent.moves.append(Move(start, genes, float(reward), p.discount * (not terminated), seen))
+        total, agent.n_steps = total + float(reward), agent.n_steps + 1
         cell.experience += 1
-        if agent.n_steps >= next_review(agent.reviewed_at):
+        if agent.n_steps >= next_review(agent.reviewed_at, p.memory):
             review(agent)
     agent.n_trials += 1
     return total

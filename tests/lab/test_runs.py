@@ -247,9 +247,11 @@ def serves(run, **marks):
     return upgrade_record(old)["run"] == run.configuration
 
 
-def test_an_old_record_is_found_under_its_old_name_and_left_as_it_is(tmp_path):
+def test_an_old_record_is_found_under_its_old_name_and_left_as_it_is(tmp_path, monkeypatch):
     (old,) = (Path(__file__).parents[1] / "saved/format1_agents").glob("soc-*.json")
     shutil.copy(old, tmp_path)
+    # The record is of the learner's first revision.
+    monkeypatch.setitem(LEARNERS, "AdaptiveSOC", replace(LEARNERS["AdaptiveSOC"], revision=1))
     lab = Reproduction("paper", tmp_path)
     found = [run for run in lab.runs(["beyond_soc"]) if Records(tmp_path).read(run)]
     assert [run.learner for run in found] == ["AdaptiveSOC"] and found[0].name != old.stem

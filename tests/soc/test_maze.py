@@ -30,6 +30,13 @@ def test_the_papers_mazes_are_registered_environments(name, optimum):
     maze = gymnasium.make(name, render_mode="rgb_array").unwrapped
     check_env(maze)
     assert maze.optimal_steps() == pytest.approx(optimum)
+    assert gymnasium.make(name).spec.max_episode_steps == 500
+
+
+def test_a_registered_maze_is_learnt_as_the_bare_one_is():
+    made, bare = gymnasium.make("somlearn/OneWall-v0"), Maze.one_wall()
+    one, other = (SOC(random_state=0).learn(env, n_trials=5).fitness_ for env in (made, bare))
+    assert np.array_equal(one, other)
 
 
 @pytest.mark.parametrize("name", ["somlearn/EmptyRoom-v0", "somlearn/OneWall-v0"])

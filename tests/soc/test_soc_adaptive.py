@@ -7,12 +7,13 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.wrappers import TransformObservation, TransformReward
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from test_soc import SMALL, assert_same
 
 from somlearn import SOC, AdaptiveSOC, Maze, load
-from somlearn.lab.agents import frozen_score, in_other_units
+from somlearn.lab.agents import frozen_score
 from somlearn.lab.settings import read_settings
 from somlearn.lab.studies.beyond_soc import runs
 from somlearn.soc import adaptive_soc, plot_policy
@@ -35,20 +36,21 @@ def pendulum():
 
 
 @pytest.mark.parametrize(
-    ("env", "changes"),
+    ("env", "changes", "n_steps"),
     [
-        (gymnasium.make("CartPole-v1"), {}),
-        (gymnasium.make("Pendulum-v1"), {"memory": 150, "shape": (7, 7), "n_neighbours": 3}),
-        (Maze(SMALL, max_steps=25, noise=0.1), {"curiosity": 1, "n_novel": 2}),
+        (gymnasium.make("CartPole-v1"), {}, 500),
+        (gymnasium.make("Pendulum-v1"), {"memory": 150, "shape": (7, 7), "n_neighbours": 3}, 500),
+        (Maze(SMALL, max_steps=25, noise=0.1), {"curiosity": 1, "n_novel": 2}, 500),
+        (gymnasium.make("CliffWalking-v1", max_episode_steps=40, is_slippery=True), {}, 160),
     ],
-    ids=["discrete", "full", "two genes"],
+    ids=["discrete", "full", "two genes", "discrete states"],
 )
-def test_the_estimator_is_the_chapters_loop(env, changes):
+def test_the_estimator_is_the_chapters_loop(env, changes, n_steps):
     env = gymnasium.wrappers.RescaleAction(env, -2.0, 2.0) if isinstance(env, Maze) else env
     parameters, returns = adaptive_soc.AdaptiveParameters(**changes), []
-    plain = adaptive_soc.AdaptiveAgent(parameters, Spaces.of(env, scale=False), seed=3)
+    plain = adaptive_soc.AdaptiveAgent(parameters, Spaces.of(env, scale=True), seed=3)
     plain.rng.random((*parameters.shape, len(plain.unit)))
-    while plain.n_steps < 900:
+    while plain.n_steps < n_steps:
         returns.append(adaptive_soc.run_trial(plain, env))
     agent = SOC.adaptive(**changes, random_state=3).learn(env, n_trials=len(returns))
     fitness = [slot.fitness for cell in plain.cells for slot in cell.best + cell.novel]
@@ -83,6 +85,13 @@ def test_it_solves_a_maze_and_leaves_it_unchanged():
     agent = SOC.adaptive(random_state=100).learn(maze, n_steps=30_000)
     assert pickle.dumps(maze) == before
     assert frozen_score(agent, maze) < 1.2 * maze.optimal_steps()
+
+
+def in_other_units(env, which):
+    if which == "rewards":
+        return TransformReward(env, lambda reward: 100 * float(reward))
+    space = gymnasium.spaces.Box(-np.inf, np.inf, (3,), np.float64)
+    return TransformObservation(env, lambda seen: np.array([1000, 1, 0.001]) * seen + 50, space)
 
 
 @pytest.mark.parametrize("units", ["observations", "rewards"])
@@ -287,8 +296,10 @@ def test_a_saved_agent_keeps_its_actions_and_goes_on(folder, kind):
     assert np.allclose([agent.act(2 * x - 1) for x in X], expected["actions"])
     later = load(path).learn(gymnasium.make("Pendulum-v1"), n_steps=500)
     assert later.n_steps_ == agent.n_steps_ + 500
-    if kind is AdaptiveSOC:  # its rules of learning are still today's
-        assert np.allclose(later.fitness_.sum(axis=(1, 2)), expected["fitness"])
+    if kind is AdaptiveSOC:  # it still has its moves, each of which starts where the last ended
+        starts, ends = agent.state_.observations[agent.state_.moves[:, :2].astype(int).T]
+        assert (starts[1:] == ends[:-1]).all(axis=1).mean() > 0.95
+        assert not later.rules().equals(agent.rules())
     else:  # its cells were grown, and must not be dragged along the lattice
         assert np.array_equal(later.weights_, agent.weights_)
 
@@ -298,3 +309,21 @@ def test_settings_by_task_of_an_earlier_release_are_passed_over(tmp_path, caplog
     path.write_text("[profile.quick]\npendulum_seeds = 2\n[soc.pendulum]\naction_repeat = 3\n")
     assert runs(read_settings("quick", path)) == runs(read_settings("quick"))
     assert "pendulum_seeds is no longer used" in caplog.text and "[soc.pendulum]" in caplog.text
+
+
+def test_values_do_not_run_away_where_steps_both_earn_and_cost():
+    class Shaped(gymnasium.Wrapper):
+        """Each step earns the rise in a potential, so no return is beyond its range of 200."""
+
+        def reset(self, **options):
+            seen, info = super().reset(**options)
+            self.potential = 100 * float(seen[0])
+            return seen, info
+
+        def step(self, action):
+            seen, _, *rest = super().step(action)
+            before, self.potential = self.potential, 100 * float(seen[0])
+            return seen, self.potential - before, *rest
+
+    agent = SOC.adaptive(random_state=0).learn(Shaped(gymnasium.make("Pendulum-v1")), n_steps=3000)
+    assert agent.rules().value.abs().max() < 400

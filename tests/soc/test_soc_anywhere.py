@@ -9,8 +9,13 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
-from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit, TransformReward
+from gymnasium.spaces import Box, Discrete, MultiDiscrete, Text
+from gymnasium.wrappers import (
+    RecordEpisodeStatistics,
+    TimeLimit,
+    TransformObservation,
+    TransformReward,
+)
 from sklearn.base import clone
 from test_soc import assert_same
 
@@ -225,7 +230,8 @@ def test_a_fault_is_named_and_keeps_what_was_learnt(fault, error, message, kind)
 @pytest.mark.parametrize(
     ("env", "message"),
     [
-        (gymnasium.make("FrozenLake-v1"), "Box observations; got Discrete"),
+        (TransformObservation(Maze("G"), str, Text(99)), "Tuple or Dict of them; got Text"),
+        (TransformObservation(Maze("G"), len, Discrete(5000)), "Each value .* counts as a feature"),
         (Guess(MultiDiscrete([2, 2])), "got MultiDiscrete"),
         (Guess(Box(-np.inf, np.inf)), "bounded Box"),
         (gymnasium.make_vec("CartPole-v1"), "one Gymnasium environment"),
@@ -241,14 +247,14 @@ def test_other_spaces_are_refused(env, message):
     "maze", [Maze.one_wall(), Maze(random_text(100)), Maze("G....#..\n.......G")]
 )
 def test_the_frozen_policy_is_near_the_fewest_moves(maze):
-    agent = SOC.adaptive(random_state=100).learn(maze, n_steps=100_000)
+    agent = SOC.adaptive(random_state=100).learn(maze, n_steps=50_000)
     assert frozen_score(agent, maze) < 1.2 * maze.optimal_steps()
 
 
 @pytest.mark.parametrize(("kind", "noise"), [(SOC.adaptive, 0), (papers, 0), (papers, 0.01)])
 def test_a_wall_cannot_hold_it(kind, noise):
     maze = Maze(".#G\n...", noise=noise, max_steps=2000)
-    agent = kind(random_state=0).learn(maze, n_steps=1000)
+    agent = kind(shape=(2, 2), random_state=0).learn(maze, n_steps=1000)
     agent.actions_[:] = (0, 1)  # every action it knows leads into the border or the wall
     assert (
         frozen_score(agent, maze) < 1000 < frozen_score(agent.set_params(escape_walls=False), maze)
@@ -264,7 +270,7 @@ def test_walls_change_and_it_recovers():
     with pytest.raises(ValueError, match="10 wide and 10 high"):
         maze.change_walls("G")
     lost = frozen_score(agent, maze)
-    assert frozen_score(agent.learn(maze, n_steps=60_000), maze) < 1.2 * maze.optimal_steps() < lost
+    assert frozen_score(agent.learn(maze, n_steps=30_000), maze) < 1.2 * maze.optimal_steps() < lost
 
 
 def test_noise_blurs_the_observation_and_not_the_position():

@@ -65,10 +65,11 @@ class GridSOC(SOC):
 # %% ../../../nbs/lab/peers/agents.ipynb #9442e287
 @dataclass(eq=False)
 class QLearning(BaseEstimator):
-    """ε-greedy Q-learning on a grid of `cell_size`."""
+    """ε-greedy Q-learning on a grid of `cell_size`. Update n has a rate of rate / n**rate_decay."""
 
     cell_size: float = 1.0
     rate: float = 0.2
+    rate_decay: float = 0.0
     discount: float = 0.95
     epsilon: float = 0.2
     initial_value: float = 0.0
@@ -81,32 +82,34 @@ class QLearning(BaseEstimator):
             self.rng = np.random.default_rng(self.random_state)
             self.held: list[int] = []
             self.spaces = Spaces.of(env, scale=True)
-            genes = product([-1.0, 0.0, 1.0], repeat=self.spaces.low.size)
+            levels = np.linspace(-1, 1, self.spaces.n_discrete or 3)
+            genes = product(levels, repeat=self.spaces.low.size)
             self.actions = [self.spaces.action(np.array(each)) for each in genes]
-            self.table: dict[bytes, Any] = defaultdict(
-                np.full(len(self.actions), float(self.initial_value)).copy
-            )
+            first = np.array([[float(self.initial_value)], [0]]).repeat(len(self.actions), axis=1)
+            self.table: dict[Any, Any] = defaultdict(first.copy)  # values, and their updates
         ended = True
         while n_steps > 0:
             if ended:
-                values = self._values(env.reset(seed=int(self.rng.integers(2**62)))[0])
+                values, updates = self._entry(env.reset(seed=int(self.rng.integers(2**62)))[0])
             explore = self.rng.random() < self.epsilon
             choice = self.rng.integers(len(values)) if explore else values.argmax()
             n_steps, observation, earned, terminated, ended = hold(
                 env, self.actions[choice], self.action_repeat, n_steps
             )
-            ahead = self._values(observation)
-            values[choice] += self.rate * (
-                earned + (not terminated) * self.discount * ahead.max() - values[choice]
-            )
-            values = ahead
+            ahead = self._entry(observation)
+            error = earned + (not terminated) * self.discount * ahead[0].max() - values[choice]
+            updates[choice] += 1
+            values[choice] += self.rate / updates[choice] ** self.rate_decay * error
+            values, updates = ahead
 
     def act(self, observation: Any) -> Any:
         """The action of greatest value, held for `action_repeat` calls."""
-        self.held = self.held or [self._values(observation).argmax()] * self.action_repeat
+        self.held = self.held or [self._entry(observation)[0].argmax()] * self.action_repeat
         return self.actions[self.held.pop()]
 
-    def _values(self, observation: Any) -> Any:
+    def _entry(self, observation: Any) -> Any:
+        if self.spaces.is_discrete:
+            return self.table[observation]
         return self.table[(self.spaces.scaled(observation) // self.cell_size).tobytes()]
 
 

@@ -7,6 +7,9 @@ __all__ = [
     "ABLATION",
     "BOUNDS",
     "CLASSIC",
+    "EARLY",
+    "EARLY_RECOVERY",
+    "HARDER",
     "HELD_OUT",
     "NOISES",
     "ONE_WALL",
@@ -21,10 +24,10 @@ __all__ = [
     "SIMPLIFIED",
     "STEPS",
     "TASKS",
-    "UNITS",
+    "TOY_STEPS",
+    "TOY_TEXT",
     "XCSF",
     "ZOO",
-    "applies",
     "peer_runs",
     "ppo_runs",
     "runs",
@@ -46,13 +49,21 @@ CLASSIC: dict[str, dict[str, Any]] = {
     "MountainCarContinuous": {"env": "MountainCarContinuous-v0"},
     "Pendulum": {"env": "Pendulum-v1"},
 }
-HELD_OUT: dict[str, dict[str, Any]] = {
+HARDER: dict[str, dict[str, Any]] = {
     "Noisy Pendulum": {"env": "Pendulum-v1", "noise": 0.05},
+    "Noisy MountainCar": {"env": "MountainCar-v0", "noise": 0.05},
     "LunarLander": {"env": "LunarLander-v3"},
 }
-TASKS = CLASSIC | HELD_OUT
+TASKS = CLASSIC | HARDER
+HELD_OUT = {
+    "Noisy MountainCar",
+    "FrozenLake8x8-v1",
+    "CliffWalkingSlippery-v1",
+    "Taxi-v4",
+    "Blackjack-v1",
+}
 STEPS = [10_000, 25_000, 50_000, 100_000, 200_000]
-PEER_SEEDS = 3  # and those of our agent in the held-out tasks
+PEER_SEEDS = 3  # and those of our agent on the lander
 
 
 def task_runs(
@@ -147,58 +158,59 @@ def peer_runs() -> list[Run]:
         env = task["env"]
         bounds = {"bounds": BOUNDS.get(env)}
         found += task_runs(name, "Sarsa(λ)", "TileSarsa", bounds | SARSA[env], PEER_SEEDS, STEPS)
-        rules = bounds | {"discount": 0.95} | XCSF[env]
-        found += task_runs(name, "XCSF", "XCSF", rules, PEER_SEEDS, STEPS)
-        found += ppo_runs(name)
+        if name != "Noisy MountainCar":  # Sarsa is the best of the peers on the noisy pendulum
+            rules = bounds | {"discount": 0.95} | XCSF[env]
+            found += task_runs(name, "XCSF", "XCSF", rules, PEER_SEEDS, STEPS)
+            found += ppo_runs(name)
     return found
 
+
+# %% ../../../nbs/lab/studies/beyond_soc.ipynb #99de1ea3
+# fmt: off
+TOY_TEXT: dict[str, dict[str, float]] = {
+    "FrozenLake-v1": {"rate_decay": 0.3, "epsilon": 0, "initial_value": 0.3, "discount": 0.99},
+    "CliffWalking-v1": {"rate_decay": 0.3, "epsilon": 0.1, "initial_value": -10},
+    "FrozenLake8x8-v1": {"rate_decay": 0.3, "epsilon": 0.1, "initial_value": 0.3, "discount": 0.99},
+    "CliffWalkingSlippery-v1": {"rate_decay": 0.3, "epsilon": 0.1, "discount": 0.99},
+    "Taxi-v4": {"epsilon": 0.1},
+    "Blackjack-v1": {"rate_decay": 1, "epsilon": 1, "discount": 1},
+}
+# fmt: on
+TOY_STEPS = [round(500 * 2 ** (i / 2)) for i in range(15)]
 
 # %% ../../../nbs/lab/studies/beyond_soc.ipynb #098e548f
 OURS = "SOC.adaptive()"
 SHORT_MEMORY = "SOC.adaptive(memory=10_000)"
 SIMPLIFIED = ("CartPole", "MountainCar", "MountainCarContinuous")
-ONE_WALL: dict[str, Any] = {
-    "maze": "one_wall",
-    "steps": [10_000, 30_000, 100_000, 300_000, 1_000_000],
-}
+EARLY = [10_000, 30_000, 100_000]
+ONE_WALL: dict[str, Any] = {"maze": "one_wall", "steps": [*EARLY, 300_000, 1_000_000]}
 # The wall moves after the first test.
 RECOVERY = {
     "maze": "one_wall",
     "steps": [300_000, 301_000, 310_000, 330_000, 400_000, 600_000],
 }
+EARLY_RECOVERY = {"maze": "one_wall", "steps": [100_000, 101_000, 110_000, 130_000, 200_000]}
 NOISES = (0.1, 0.3, 0.6)
 
-# The ablation's runs are half as long, and play half of the test's episodes.
+# The ablation's runs are a quarter as long, and play a quarter of the test's episodes.
 ABLATION: dict[str, dict[str, Any]] = {
-    name: task | {"steps": [100_000], "test_every": 2} for name, task in CLASSIC.items()
-} | {
-    "One-Wall": {"maze": "one_wall", "steps": [100_000]},
-    "Noisy One-Wall": {"maze": "one_wall", "noise": NOISES[-1], "steps": [100_000]},
-    "Random maze": {"maze": "random", "maze_seed": FIRST_VALIDATION_SEED, "steps": [100_000]},
+    name: TASKS[name] | {"steps": [50_000], "test_every": 4}
+    for name in ("Acrobot", "MountainCar", "Noisy Pendulum")
+} | {"Random maze": {"maze": "random", "maze_seed": FIRST_VALIDATION_SEED, "steps": [50_000]}}
+# Each option, and the problems in which it can change anything.
+OPTIONS: dict[str, tuple[dict[str, Any], list[str]]] = {
+    "as written": ({}, [*ABLATION]),
+    "features not scaled": ({"scale_observations": False}, [*ABLATION][:3]),
+    "no sharing with neighbours": ({"n_neighbours": 1}, [*ABLATION]),
+    "no curiosity": ({"curiosity": 0}, [*ABLATION]),
+    "no evolution": ({"experience_per_individual": 10**9}, [*ABLATION][2:]),
+    "no escape_walls": ({"escape_walls": False}, ["Random maze"]),
 }
-OPTIONS: dict[str, dict[str, Any]] = {
-    "as written": {},
-    "features not scaled": {"scale_observations": False},
-    "no sharing with neighbours": {"n_neighbours": 1},
-    "no curiosity": {"curiosity": 0},
-    "the paper's group sizes": {"n_best": 5, "n_novel": 10},
-    "no evolution": {"experience_per_individual": 10**9},
-    "not greedy": {"greedy": False},
-    "no escape_walls": {"escape_walls": False},
-}
-UNITS = {"observations in other units": "observations", "rewards times 100": "rewards"}
-
-
-def applies(option: str, name: str) -> bool:
-    """Whether `option` can change anything in the problem `name`."""
-    if "maze" in ABLATION[name]:
-        return option != "features not scaled" and option not in UNITS
-    return option != "no escape_walls"
 
 
 # %% ../../../nbs/lab/studies/beyond_soc.ipynb #6467702a
 def runs(settings: Settings) -> list[Run]:
-    """The adaptive SOC, and in mazes also the paper's and Q-learning."""
+    """The adaptive SOC, Q-learning where a table can be kept, and in mazes the paper's SOC."""
     profile = settings.profile
     found: list[Run] = []
     many, few = profile.soc_seeds, profile.soc_reading_seeds
@@ -229,36 +241,46 @@ def runs(settings: Settings) -> list[Run]:
         add("tasks", name, OURS, every[:first], task | {"steps": STEPS, "max_rules": 50})
         add("tasks", name, OURS, every[first:], task | {"steps": STEPS})
 
-    tuning = range(FIRST_VALIDATION_SEED, FIRST_VALIDATION_SEED + profile.ablation_seeds)
-    for name, problem in ABLATION.items():
-        for option in (each for each in OPTIONS | UNITS if applies(each, name)):
-            units = {"units": UNITS.get(option)}
-            add(option, name, OURS, tuning, problem | units, **OPTIONS.get(option, {}))
+    for name in "Noisy Pendulum", "Noisy MountainCar":
+        add("tasks", name, OURS, range(profile.control_seeds), TASKS[name] | {"steps": STEPS})
+    tests = TOY_STEPS if profile.control_percent > 10 else TOY_STEPS[-3:]
+    for name, tuned in TOY_TEXT.items():
+        seeds, problem = range(profile.control_seeds), {"env": name, "steps": tests}
+        add("toy text", name, OURS, seeds, problem | {"steps": tests[:-2]})  # half as long
+        add("toy text", name, "Q-learning", seeds, problem, rate=1, **tuned)
 
-    shorter = ONE_WALL | {"steps": ONE_WALL["steps"][:-1]}  # a step with a memory costs far more
-    add("maze", "One-Wall", OURS, range(profile.control_seeds), shorter)
+    tuning = range(FIRST_VALIDATION_SEED, FIRST_VALIDATION_SEED + profile.ablation_seeds)
+    for option, (changes, names) in OPTIONS.items():
+        for name in names:
+            add(option, name, OURS, tuning, ABLATION[name], **changes)
+
+    # A step with a memory costs far more, and fewer are needed.
+    add("maze", "One-Wall", OURS, range(profile.control_seeds), ONE_WALL | {"steps": EARLY})
     for method, seeds in ("SOC()", many), ("Q-learning", few):
         add("maze", "One-Wall", method, range(seeds), ONE_WALL)
     for seed in range(profile.random_mazes):
         problem = {"maze": "random", "maze_seed": seed, "steps": [300_000]}
         for method in OURS, "Q-learning":
             add("random", f"maze {seed}", method, range(1), problem)
-    for method, seeds in (OURS, profile.ablation_seeds), ("SOC()", many):
-        add("recovery", "One-Wall", method, range(seeds), RECOVERY)
-        for noise in NOISES:
-            problem = {"maze": "one_wall", "noise": noise, "steps": [300_000]}
-            add("noise", "One-Wall", method, range(seeds), problem)
-    add("recovery", "One-Wall", SHORT_MEMORY, range(profile.ablation_seeds), RECOVERY)
+    add("recovery", "One-Wall", "SOC()", range(many), RECOVERY)
+    for method in OURS, SHORT_MEMORY:
+        add("recovery", "One-Wall", method, range(profile.ablation_seeds), EARLY_RECOVERY)
+    for noise in NOISES:
+        problem = {"maze": "one_wall", "noise": noise, "steps": [300_000]}
+        add("noise", "One-Wall", "SOC()", range(many), problem)
+        add(
+            "noise",
+            "One-Wall",
+            OURS,
+            range(profile.ablation_seeds),
+            problem | {"steps": EARLY[-1:]},
+        )
     return found
 
 
 # %% ../../../nbs/lab/studies/beyond_soc.ipynb #1bd0fabd
 PEERS = [
-    *(
-        run
-        for name in HELD_OUT
-        for run in task_runs(name, OURS, "AdaptiveSOC", {}, PEER_SEEDS, STEPS)
-    ),
+    *task_runs("LunarLander", OURS, "AdaptiveSOC", {}, PEER_SEEDS, STEPS),
     *peer_runs(),
     Run(
         "StableBaselines",

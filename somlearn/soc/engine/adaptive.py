@@ -28,6 +28,7 @@ from .state import MACRO, MICRO, STEPS, TRIALS, KernelSettings, State, Trial
 class AdaptiveState(State):
     """A `State` with a memory of moves, and what the reviews have made of them."""
 
+    observations: Doubles = field(default_factory=lambda: np.empty(0))
     moves: Doubles = field(default_factory=lambda: np.empty(0))  # start, end, genes, R and Γ
     values: Doubles = field(default_factory=lambda: np.empty(0))  # (cells, 2)
     choices: Doubles = field(default_factory=lambda: np.empty(0))  # (cells, 2, genes)
@@ -40,7 +41,8 @@ class AdaptiveState(State):
         n_cells, n_genes = settings.shape[0] * settings.shape[1], spaces.low.size
         return replace(
             super().first(settings, spaces, random_state),
-            moves=np.empty((0, 2 * len(spaces.unit) + n_genes + 2)),
+            observations=np.empty((0, len(spaces.unit))),
+            moves=np.empty((0, n_genes + 4)),
             values=np.zeros((n_cells, 2)),
             choices=np.zeros((n_cells, 2, n_genes)),
         )
@@ -65,72 +67,76 @@ class Reviewer(Stepper):
         self.agent, self.n_steps = agent, before.n_choices
         self.values, self.choices = before.values.copy(), before.choices.copy()
         self.moves, self.new_moves = before.moves, list[float]()
+        self._number_observations(before.observations)
         self.reviewed_at, self.grown_at = before.reviewed_at, before.grown_at
-        self.review_at, self.acted = plain.next_review(self.reviewed_at), list[int]()
+        self.review_at = plain.next_review(self.reviewed_at, agent.memory)
         self.chosen: Any = None  # the environment's action for the move in progress
         self._map_changed()
         self._list_options()
 
     def compile(self) -> None:
         """Compile the kernel that takes the generator."""
-        self.evolve = specialized(compiled.evolve_cells, self.arrays, self.settings, self.rng)
+        arguments = self.arrays, self.settings, self.rng, np.empty(0, bool)
+        self.evolve = specialized(compiled.evolve_cells, *arguments)
 
     def current_state(self) -> AdaptiveState:
         """The agent's state with all that was learnt so far."""
         self._store_moves()
         self.arrays.counts[STEPS] = self.n_steps
-        names = "rng", "spaces", "moves", "values", "choices", "reviewed_at", "grown_at"
-        return replace(self.before.with_arrays(self.arrays), **{x: getattr(self, x) for x in names})
+        names = "rng spaces observations moves values choices reviewed_at grown_at"
+        learnt = {name: getattr(self, name) for name in names.split()}
+        return replace(self.before.with_arrays(self.arrays), **learnt)
 
     def begin(self, observation: Doubles) -> Trial:
         """What a trial that starts at `observation` must keep."""
-        if not self.n_cells:
-            self._add_cell(self.spaces.scaled(observation), parent=None)
-            self._map_changed()
-            self._list_options()
-        return {"seen": observation.tolist(), "cell": self._winner(observation), "length": 0}
+        return {"seen": observation}
 
     def decide(self, trial: Trial) -> None:
-        """Begin a move, unless one is in progress."""
-        if trial["length"]:
-            return
-        if self.rng.random() < plain.RANDOM_MOVES:
+        """Choose the genes that act."""
+        cell = trial["cell"] = self._cell_for(trial["seen"])
+        if self.spaces.is_discrete and self.arrays.experience[cell] < self.n_slots:
+            option = 2 + self.arrays.experience[cell]
+        elif self.rng.random() < plain.RANDOM_MOVES:
             option = 2 + pick(self.rng, self.n_slots)
         else:
             option = self.arrays.counts.item(TRIALS) % 2
-        place = trial["cell"], option
-        trial["genes"], trial["gained"], trial["discount"] = self.options[place], 0.0, 1.0
-        self.chosen = self.actions[place]
+        trial["genes"], self.chosen = self.options[cell, option], self.actions[cell, option]
 
     def action(self, trial: Trial) -> Any:
         """The environment's action for the move in progress, even one that was resumed."""
         return self.spaces.action(trial["genes"]) if self.chosen is None else self.chosen
 
-    def learn_from(self, trial: Trial, observation: Doubles, terminated: bool, ended: bool) -> None:
-        """Add a step to the move in progress. If that ends it, remember it, and review if due."""
-        gained = trial["gained"] + trial["discount"] * trial["earned"]
-        discount, length = trial["discount"] * self.settings.discount, trial["length"] + 1
-        self.n_steps += 1
-        winner = self._winner(observation)
-        if winner == trial["cell"] and length < plain.MAX_HOLD and not ended:
-            trial["gained"], trial["discount"], trial["length"] = gained, discount, length
-            return
-        end, discount = observation.tolist(), 0.0 if terminated else discount
-        self.new_moves += [*trial["seen"], *end, *trial["genes"].tolist(), gained, discount]
-        self.acted.append(trial["cell"])
+    def learn_from(self, trial: Trial, observation: Doubles, terminated: bool) -> None:
+        """Remember the move, and review if that is due."""
+        numbers, discount = self.numbers, 0.0 if terminated else self.settings.discount
+        start = numbers.setdefault(trial["seen"].tobytes(), len(numbers))
+        end = numbers.setdefault(observation.tobytes(), len(numbers))
+        self.new_moves += [start, end, *trial["genes"].tolist(), trial["earned"], discount]
+        self.arrays.experience[trial["cell"]] += 1
+        self.n_steps, trial["seen"] = self.n_steps + 1, observation
         if self.n_steps >= self.review_at:
             self._review()
-            winner = self._winner(observation)
-        trial["seen"], trial["cell"], trial["length"] = end, winner, 0
+
+    def _genes(self) -> Doubles:
+        """The genes of each slot of each cell."""
+        return self.arrays.actions[self.arrays.members[: self.n_cells]]
 
     def _list_options(self) -> None:
         """Find the genes and the actions of each cell: its two choices, and then its slots."""
-        slots = self.arrays.actions[self.arrays.members[: self.n_cells]]
+        slots = self._genes()
         self.options = np.concatenate([self.choices[: self.n_cells], slots], axis=1)
         self.actions, self.n_slots = self.spaces.action(self.options), slots.shape[1]
 
-    def _winner(self, observation: Doubles) -> int:
-        return self.nearest(self.cells, self.spaces.unit, observation, self.squared)  # type: ignore[no-any-return]
+    def _cell_for(self, seen: Doubles) -> int:
+        if self.n_cells:
+            winner: int = self.nearest(self.cells, self.spaces.unit, seen, self.squared)
+            is_new = self.spaces.is_discrete and self.squared[winner] > plain.TINY
+            if not is_new or self.n_cells == len(self.values):
+                return winner
+        self._add_cell(self.spaces.scaled(seen), parent=None)
+        self._map_changed()
+        self._list_options()
+        return self.n_cells - 1
 
     def _count_cells(self) -> int:
         """The number of cells that have slots. They come first."""
@@ -145,25 +151,24 @@ class Reviewer(Stepper):
         self.nearest = specialized(compiled.nearest, self.cells, unit, unit, self.squared)
         k = min(self.agent.n_neighbours, self.n_cells)
         self.near, self.shares = np.empty((0, k), np.uint32), np.empty((0, k))
-        self.around = np.empty((self.n_cells, k), np.uint32), np.empty((self.n_cells, k))
 
     def _add_cell(self, place: Doubles, parent: int | None) -> None:
         state, cell = self.arrays, self._count_cells()
-        n_slots = state.members.shape[1]
-        n_inherited = 0 if parent is None else self.settings.n_best
-        for slot in range(n_inherited):
-            fill_slot(state, cell, slot, int(state.members[parent, slot]), 0.0)
-        drawn = plain.random_genes(self.rng, self.spaces, n_slots - n_inherited)
-        for slot, genes in enumerate(drawn, n_inherited):
-            state.actions[row := state.order[state.counts[MACRO]]] = genes
+        drawn = plain.first_genes(self.rng, self.spaces, state.members.shape[1])
+        inherits = parent is not None and not plain.has_every_action(self.spaces, drawn)
+        for slot, genes in enumerate(drawn):
+            if inherits and slot < self.settings.n_best:
+                row = int(state.members[parent, slot])
+            else:
+                state.actions[row := state.order[state.counts[MACRO]]] = genes
             fill_slot(state, cell, slot, row, 0.0)
-        state.counts[MICRO] += n_slots
+        state.counts[MICRO] += len(drawn)
         state.weights[:, cell], self.choices[cell] = place, state.actions[state.members[cell, 0]]
         if parent is not None:
             self.values[cell] = self.values[parent]
 
     def _grow(self, n_new: int) -> None:
-        starts, old = self.moves[:, : len(self.cells)], self.arrays.weights.T[: self.n_cells]
+        starts, old = self.observations[self.ends[:, 0]], self.arrays.weights.T[: self.n_cells]
         if self.agent.scale_observations and not self.spaces.is_maze:
             prototypes = self.spaces.unscaled(old)
             self.spaces = self.spaces._replace(
@@ -176,69 +181,78 @@ class Reviewer(Stepper):
             self._add_cell(place, parent)
         self._map_changed()
 
-    def _store_moves(self) -> int:
-        """Put the new moves into memory. Returns how many old ones that has pushed out."""
-        new = np.fromiter(self.new_moves, float).reshape(-1, self.moves.shape[1])
-        moves = np.vstack([self.moves, new])
-        np.add.at(self.arrays.experience, self.acted, 1)
-        self.moves, self.new_moves, self.acted = moves[-self.agent.memory :].copy(), [], []
-        return len(moves) - len(self.moves)
+    def _number_observations(self, observations: Doubles) -> None:
+        """Make these all the observations in memory, with a look-up from their bytes to rows."""
+        self.observations, whole_row = observations, f"V{8 * observations.shape[1]}"
+        keys = observations.ravel().view(whole_row).tolist()
+        self.numbers = dict(zip(keys, range(len(keys)), strict=True))
 
-    def _find_shares(self, n_forgotten: int) -> None:
-        """Bring the neighbours of all starts, ends and prototypes up to date."""
-        n_features, k = len(self.cells), self.near.shape[1]
-        observations = self.moves[:, : 2 * n_features].reshape(-1, n_features).copy()
-        near, shares = np.empty((len(observations), k), np.uint32), np.empty((len(observations), k))
-        known = len(self.near[2 * n_forgotten :])
-        near[:known], shares[:known] = self.near[2 * n_forgotten :], self.shares[2 * n_forgotten :]
-        rest = observations[known:], near[known:], shares[known:]
+    def _store_moves(self) -> None:
+        """Put the new moves into memory, and forget what they push out."""
+        new = np.fromiter(self.new_moves, float).reshape(-1, self.moves.shape[1])
+        moves, self.new_moves = np.vstack([self.moves, new]), []
+        self.moves = moves[-self.agent.memory :].copy()
+        self.observations = np.frombuffer(bytearray().join(self.numbers)).reshape(
+            -1, len(self.cells)
+        )
+        if len(moves) > len(self.moves):
+            kept, rows = np.unique(self.moves[:, :2].astype(np.intp), return_inverse=True)
+            self.moves[:, :2], known = rows.reshape(-1, 2), kept[kept < len(self.near)]
+            self.near, self.shares = self.near[known], self.shares[known]
+            self._number_observations(self.observations[kept])
+        self.ends = self.moves[:, :2].astype(np.uint32)
+
+    def _find_shares(self) -> None:
+        """Find the neighbours of the observations that have none yet."""
+        known = len(self.near)
+        room = (0, len(self.observations) - known), (0, 0)
+        self.near, self.shares = np.pad(self.near, room), np.pad(self.shares, room)
+        rest = self.observations[known:], self.near[known:], self.shares[known:]
         compiled.find_shares(self.cells, self.spaces.unit, *rest)
-        if not known:
-            prototypes = np.ascontiguousarray(self.cells.T * self.spaces.unit)
-            compiled.find_shares(self.cells, self.spaces.unit, prototypes, *self.around)
-        self.near, self.shares = near, shares
 
     def _review(self) -> None:
-        s, n_forgotten, self.reviewed_at = self.settings, self._store_moves(), self.n_steps
+        s, self.reviewed_at = self.settings, self.n_steps
+        self._store_moves()
         n_new = plain.n_cells_after(self.n_steps, s.shape) - self.n_cells
-        if n_new > 0 and self.n_steps > plain.GROWTH * self.grown_at:
+        if (
+            n_new > 0
+            and self.n_steps > plain.GROWTH * self.grown_at
+            and not self.spaces.is_discrete
+        ):
             self._grow(n_new)
             self.grown_at = self.n_steps
-        self._find_shares(n_forgotten)
+        self._find_shares()
 
-        winners, discounts = self.near[::2, 0].astype(np.intp), self.moves[:, -1].copy()
+        winners, discounts = self.near[self.ends[:, 0], 0].astype(np.intp), self.moves[:, -1].copy()
         rewards = plain.with_bonus(self.moves[:, -2], winners, self.agent.curiosity)
-        actions = self.spaces.comparable(self.moves[:, 2 * len(self.cells) : -2])
-        moves = self.near, self.shares, actions, rewards, discounts
-        limits, errors = plain.value_limits(rewards, discounts), np.empty_like(rewards)
-        order = np.lexsort(actions.T)
-        for i in range(plain.N_SWEEPS):
-            choices = self.spaces.comparable(self.choices)
-            compiled.sweep(self.values, choices, *moves, limits, s.fitness_rate / 2**i, errors)
+        genes, errors = self.moves[:, 2:-2], np.empty_like(rewards)
+        actions, limits = self.spaces.comparable(genes), plain.value_limits(rewards, discounts)
+        moves = self.near, self.shares, self.ends, rewards, discounts, limits
+        order, share = np.lexsort(actions.T), self.shares[self.ends[:, 0], 0]
+        slow = plain.may_run_away(rewards, discounts, share)
+        for i, rate in enumerate(plain.sweep_rates(s.fitness_rate, share)):
+            if i % 2 == 0:  # the choices are new
+                counts = plain.move_counts(self.spaces, genes, self.choices[winners], share)
+            rates = plain.cell_rates(counts, winners, self.n_cells, rate, slow)
+            compiled.sweep(self.values, *moves, counts, rates, errors)
             if i % 2:
                 self._score(actions, order, errors)
-        self.evolve(self.arrays, s, self.rng)
+        complete = plain.has_every_action(self.spaces, self._genes())
+        self.evolve(self.arrays, s, self.rng, complete)
         self._score(actions, order, errors)
         self._list_options()
-        self.review_at = plain.next_review(self.reviewed_at)
+        self.review_at = plain.next_review(self.reviewed_at, self.agent.memory)
 
     def _score(self, actions: Doubles, order: Indices, errors: Doubles) -> None:
-        state = self.arrays
-        genes = state.actions[state.members[: self.n_cells]]
-        sums = np.zeros((*genes.shape[:2], 3))
-        slots = self.spaces.comparable(genes)
-        compiled.add_up(slots, self.near, self.shares, actions, order, errors, sums)
-        cells = np.flatnonzero((sums[..., 2] > plain.TRIED).any(axis=1))
-        totals, evidence = sums[cells, :, :2], sums[cells, :, 2:]
-        tried = evidence > plain.TRIED
-        near, shares = self.around
-        values = np.einsum("ck,ckv->cv", shares[cells], self.values[near[cells]])
-        fitness = values[:, None] + totals / (evidence + plain.DOUBT)
-        self.choices[cells] = genes[
-            cells[:, None], np.where(tried, fitness, -np.inf).argmax(axis=1)
-        ]
-        state.fitness[cells] = np.where(tried, fitness, 0)[..., 0]
-        state.visits[cells] = np.where(tried, np.ceil(evidence), 0)[..., 0]
+        genes = self._genes()
+        slots, sums = self.spaces.comparable(genes), np.zeros((*genes.shape[:2], 4))
+        compiled.add_up(slots, self.near, self.shares, self.ends, actions, order, errors, sums)
+        fitness = plain.slot_fitness(self.values[: self.n_cells], sums)
+        tried = np.isfinite(fitness[..., 0])
+        cells = np.flatnonzero(tried.any(axis=1))
+        self.choices[cells] = genes[cells[:, None], fitness[cells].argmax(axis=1)]
+        self.arrays.fitness[cells] = np.where(tried, fitness[..., 0], 0)[cells]
+        self.arrays.visits[cells] = np.where(tried, np.maximum(sums[..., 0].round(), 1), 0)[cells]
 
 
 # %% ../../../nbs/soc/engine/adaptive.ipynb #d48ce34d
@@ -252,10 +266,10 @@ class AdaptiveSOC(BaseSOC):
     Parameters
     ----------
     shape : the map stops growing at rows × columns cells.
-    memory : the number of moves that it remembers. A short memory suits a world that changes.
+    memory : the number of steps that it remembers. A short memory suits a world that changes.
     n_neighbours : the cells that share what is learnt from a move.
     curiosity : the weight of the bonus with which every second trial seeks rarely visited cells.
-    fitness_rate : the learning rate of the cells' values at the start of a review.
+    fitness_rate : the learning rate of a cell's values, if it has 40 moves; less if it has more.
     greedy : whether `act` takes the fittest of all slots, and not a random one of the best group.
     scale_observations : whether each feature is measured by its spread. A maze is in squares.
 
@@ -266,9 +280,9 @@ class AdaptiveSOC(BaseSOC):
     """
 
     shape: tuple[int, int] = (32, 32)
-    memory: int = 40_000
+    memory: int = 100_000
     n_neighbours: int = 16
-    curiosity: float = 3.0
+    curiosity: float = 8.0
     n_best: int = 2
     n_novel: int = 4
     experience_per_individual: float = 1

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from ...base.kernels import jitable, kernel, strict_kernel
 from ...base.types import Doubles, Indices
-from ..adaptive_soc import ALIKE, LEAST_LIKENESS, SMOOTHING
-from .kernels import evolve
+from ..adaptive_soc import ALIKE, EXACT, SMOOTHING, TINY, TRACE
+from .kernels import evolve, rank
 from .state import Arrays, KernelSettings
 
 # %% ../../../nbs/soc/engine/adaptive_kernels.ipynb #8badfef4
@@ -51,13 +51,6 @@ def find_shares(
     """Fill a row of `near` and of `shares` for each observation, as the chapter's `shares` does."""
     squared, k = np.empty(cells.shape[1]), near.shape[1]
     for row in range(len(observations)):
-        repeated = row > 0
-        for feature in range(len(unit)):
-            repeated &= observations[row, feature] == observations[row - 1, feature]
-        if repeated:
-            for i in range(k):
-                near[row, i], shares[row, i] = near[row - 1, i], shares[row - 1, i]
-            continue
         measure(cells, unit, observations[row], squared)
         limit, n_found = 0.0, 0
         for i in range(k):
@@ -73,9 +66,9 @@ def find_shares(
                 near[row, i], shares[row, i] = cell, gap
                 if n_found == k:
                     limit = shares[row, k - 1]
-        radius, total = 1.0001 * shares[row, k - 1] + 1e-12, 0.0
+        reach, total = 1.0001 * shares[row, k - 1] + TINY, 0.0
         for i in range(k):
-            shares[row, i] = radius - shares[row, i]
+            shares[row, i] = (reach - shares[row, i]) / (np.sqrt(shares[row, i]) + TINY)
             total += shares[row, i]
         for i in range(k):
             shares[row, i] /= total
@@ -85,38 +78,42 @@ def find_shares(
 @kernel
 def sweep(
     values: Doubles,
-    choices: Doubles,
     near: Nodes,
     shares: Doubles,
-    actions: Doubles,
+    ends: Nodes,
     rewards: Doubles,
     discounts: Doubles,
     limits: Doubles,
-    rate: float,
+    counts: Doubles,
+    rates: Doubles,
     errors: Doubles,
 ) -> None:
-    """The chapter's `sweep`. It changes `values`, and fills `errors`."""
+    """The loop of the chapter's `sweep`. It changes `values`, and fills `errors`."""
+    step_0 = step_1 = 0.0  # what the move after this one counts, times its error
     for move in range(len(rewards) - 1, -1, -1):
-        start, end = 2 * move, 2 * move + 1
-        here_0 = here_1 = there_0 = there_1 = gap_0 = gap_1 = 0.0
+        start, end = ends[move, 0], ends[move, 1]
+        here_0 = here_1 = there_0 = there_1 = 0.0
         for i in range(near.shape[1]):
             here_0 += shares[start, i] * values[near[start, i], 0]
             here_1 += shares[start, i] * values[near[start, i], 1]
             there_0 += shares[end, i] * values[near[end, i], 0]
             there_1 += shares[end, i] * values[near[end, i], 1]
-        there_0 = min(max(there_0, limits[0, 0]), limits[1, 0])
-        there_1 = min(max(there_1, limits[0, 1]), limits[1, 1])
-        error_0 = errors[move, 0] = rewards[move, 0] + discounts[move] * there_0 - here_0
-        error_1 = errors[move, 1] = rewards[move, 1] + discounts[move] * there_1 - here_1
-        for gene in range(actions.shape[1]):
-            gap_0 += (choices[near[start, 0], 0, gene] - actions[move, gene]) ** 2
-            gap_1 += (choices[near[start, 0], 1, gene] - actions[move, gene]) ** 2
-        rate_0 = rate * max(1 - gap_0 / ALIKE**2, LEAST_LIKENESS)
-        rate_1 = rate * max(1 - gap_1 / ALIKE**2, LEAST_LIKENESS)
+        goes_on = move + 1 < len(rewards) and ends[move + 1, 0] == end
+        trace = TRACE if goes_on and shares[end, 0] <= EXACT else 0.0
+        there_0 = min(max(there_0, limits[0, 0]), limits[1, 0]) + trace * step_0
+        there_1 = min(max(there_1, limits[0, 1]), limits[1, 1]) + trace * step_1
+        errors[move, 0] = rewards[move, 0] + discounts[move] * there_0 - here_0
+        errors[move, 1] = rewards[move, 1] + discounts[move] * there_1 - here_1
+        step_0, step_1 = counts[move, 0] * errors[move, 0], counts[move, 1] * errors[move, 1]
+        pull_0, pull_1 = counts[move, 0] * SMOOTHING, counts[move, 1] * SMOOTHING
         for i in range(near.shape[1]):
             cell, share = near[start, i], shares[start, i]
-            values[cell, 0] += rate_0 * share * (error_0 + SMOOTHING * (here_0 - values[cell, 0]))
-            values[cell, 1] += rate_1 * share * (error_1 + SMOOTHING * (here_1 - values[cell, 1]))
+            values[cell, 0] += (
+                rates[cell, 0] * share * (step_0 + pull_0 * (here_0 - values[cell, 0]))
+            )
+            values[cell, 1] += (
+                rates[cell, 1] * share * (step_1 + pull_1 * (here_1 - values[cell, 1]))
+            )
 
 
 @kernel
@@ -124,27 +121,29 @@ def add_up(
     slots: Doubles,
     near: Nodes,
     shares: Doubles,
+    ends: Nodes,
     actions: Doubles,
     order: Indices,
     errors: Doubles,
     sums: Doubles,
 ) -> None:
-    """Add to `sums`, for each of `slots`, the weighted errors of both kinds, and the weights.
+    """Add to `sums`, for each of `slots`, what the chapter's `score` does.
 
     `order` puts moves of equal actions together. Each such group is first added up by cell, so
     that its action is compared with a cell's slots only once.
     """
     n_cells, n_slots, n_genes = slots.shape
-    group, touched, n_touched = np.zeros((n_cells, 3)), np.empty(n_cells + 1, np.uint32), 0
+    group, touched, n_touched = np.zeros((n_cells, 4)), np.empty(n_cells + 1, np.uint32), 0
     for place, move in enumerate(order):
-        error_0, error_1 = errors[move, 0], errors[move, 1]
+        start, error_0, error_1 = ends[move, 0], errors[move, 0], errors[move, 1]
         for i in range(near.shape[1]):
-            cell, share = near[2 * move, i], shares[2 * move, i]
+            cell, share = near[start, i], shares[start, i]
             touched[n_touched] = cell
-            n_touched += group[cell, 2] == 0  # no share is 0
-            group[cell, 0] += share * error_0
-            group[cell, 1] += share * error_1
-            group[cell, 2] += share
+            n_touched += group[cell, 0] == 0  # no share is 0
+            group[cell, 0] += share
+            group[cell, 1] += share * error_0
+            group[cell, 2] += share * error_1
+            group[cell, 3] += share * error_0 * error_0
         goes_on = place + 1 < len(order)
         for gene in range(n_genes):
             goes_on = goes_on and actions[order[place + 1], gene] == actions[move, gene]
@@ -157,15 +156,19 @@ def add_up(
                 for gene in range(n_genes):
                     gap += (slots[cell, slot, gene] - actions[move, gene]) ** 2
                 if gap < ALIKE**2:
-                    for kind in range(3):
+                    for kind in range(4):
                         sums[cell, slot, kind] += (1 - gap / ALIKE**2) * group[cell, kind]
-            group[cell, 0] = group[cell, 1] = group[cell, 2] = 0.0
+            group[cell, 0] = group[cell, 1] = group[cell, 2] = group[cell, 3] = 0.0
         n_touched = 0
 
 
 @strict_kernel
-def evolve_cells(state: Arrays, settings: KernelSettings, rng: np.random.Generator) -> None:
-    """Evolve every cell that has enough experience."""
-    for cell in range(len(state.members)):
-        if state.experience[cell] > settings.experience_per_individual * state.members.shape[1]:
+def evolve_cells(
+    state: Arrays, settings: KernelSettings, rng: np.random.Generator, complete: NDArray[np.bool_]
+) -> None:
+    """Rank the cells that are `complete`, and evolve the others that have enough experience."""
+    for cell in range(len(complete)):
+        if complete[cell]:
+            rank(state, settings, cell)
+        elif state.experience[cell] > settings.experience_per_individual * state.members.shape[1]:
             evolve(state, settings, rng, cell)

@@ -20,14 +20,13 @@ __all__ = [
 import copy
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from tqdm.auto import tqdm
@@ -147,7 +146,8 @@ class BaseSOC(Model):
     ) -> Self:
         """Learn in `env` until `n_trials` more trials (episodes) have ended, or for `n_steps`.
 
-        `env` has `Box` observations, and `Discrete` or bounded `Box` actions. The agent seeds each
+        `env` has `Discrete` or bounded `Box` actions. Its observations are a `Box`, `Discrete`,
+        `MultiDiscrete` or `MultiBinary`, or a `Tuple` or `Dict` of them. The agent seeds each
         `reset`. A plain `Maze` is left unchanged. `progress` shows a progress bar.
 
         Another call goes on where this one stopped, or where Ctrl-C or an error stopped it. So does
@@ -182,7 +182,7 @@ class BaseSOC(Model):
             self._learn(state, env, budget)
         return self
 
-    def act(self, observation: ArrayLike) -> Any:
+    def act(self, observation: Any) -> Any:
         """The learnt policy's action for one observation, both in the environment's own units.
 
         Call it once a step: with `action_repeat`, it holds each action for that many calls, unless
@@ -197,21 +197,37 @@ class BaseSOC(Model):
         return spaces.action(genes)
 
     def rules(self, names: Sequence[str] | None = None) -> pd.DataFrame:
-        """The policy as a table, with a row for each cell. The rule nearest an observation acts.
+        """The policy as a table, with a row for each cell.
+
+        The rule with the least sum of `((prototype - observation) / scale_) ** 2` acts; the first,
+        if several have it. An observation's features are those of `gymnasium.spaces.flatten`.
 
         The columns are the cell's prototype in the environment's units (under `names`, or x0, x1
         and so on), its fittest `action`, that action's `value` (the discounted reward that it
-        expects), and the `visits` on which that value rests. Without `greedy`, `act` may also take
-        another action of the cell's best group. With `escape_walls` it leaves the rules when it is
-        stuck in a maze, which it also takes itself to be if it is asked about one place twice.
+        expects), and the `visits` on which that value rests. If observations are discrete, a last
+        column has the prototype as an `observation`.
+
+        Without `greedy`, `act` may also take another action of the cell's best group. With
+        `escape_walls` it leaves the rules when it is stuck in a maze, which it also takes itself
+        to be if it is asked about one place twice.
         """
         return rule_table(self.policy_, names)
 
-    def explain(self, observation: ArrayLike, names: Sequence[str] | None = None) -> pd.Series:
+    def explain(self, observation: Any, names: Sequence[str] | None = None) -> pd.Series:
         """The row of `rules` that acts on `observation`. Its `name` is the rule's number."""
         policy = self.policy_
         number = policy.nearest_rules(policy.state.spaces.checked(observation)[None])
         return rule_table(policy, names, number).astype(object).iloc[0]
+
+    def score(self, env: Env, n_trials: int = 100, *, seed: int = 0) -> float:
+        """The mean return of `act` over `n_trials` in `env`, each cut off after 10,000 steps.
+
+        `seed` draws the starts, so that agents can be compared. This one is left unchanged.
+        """
+        self.policy_.state.spaces.check_fits(Spaces.of(env, scale=False))
+        check_number("n_trials", n_trials, 1, LARGE, integer=True)
+        check_number("seed", seed, 0, 2**63, integer=True)
+        return float(np.mean([sum(rewards) for _, rewards in self._play(env, n_trials, seed)]))
 
     def simplified(
         self, env: Env, max_rules: int = 50, *, n_trials: int = 20, n_rounds: int = 8
@@ -230,11 +246,9 @@ class BaseSOC(Model):
         starts = rng.integers(2**62)
 
         def try_out(player: Self) -> tuple[float, Doubles]:
-            player, seeds = copy.deepcopy(player), np.random.default_rng(starts)
-            trials = [play_from(player, env, start_trial(env, seeds)) for _ in range(n_trials)]
-            seen = np.concatenate([observations[:-1] for observations, _ in trials])
-            total = sum(sum(rewards) for _, rewards in trials)
-            return total, seen.reshape(len(seen), -1).astype(float)
+            trials = list(player._play(env, n_trials, starts))
+            seen = [policy.state.spaces.checked(each) for some, _ in trials for each in some[:-1]]
+            return sum(sum(rewards) for _, rewards in trials), np.array(seen)
 
         observations, found = try_out(self)[1], []
         for _ in range(n_rounds):
@@ -243,6 +257,11 @@ class BaseSOC(Model):
             observations = np.concatenate([observations, seen])
             found.append((total, -len(rules), small))
         return max(found, key=lambda each: each[:2])[2]
+
+    @property
+    def scale_(self) -> Doubles:
+        """Each feature's unit of distance, by which the nearest of the `rules` is found."""
+        return self.policy_.state.spaces.unit.copy()
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -268,6 +287,12 @@ class BaseSOC(Model):
                 "or start again with sklearn.base.clone(agent)."
             )
         return Policy(self.state_, self.n_best, self._n_rivals(), self.greedy)
+
+    def _play(self, env: Env, n_trials: int, seed: Any) -> Iterator[tuple[list[Any], list[float]]]:
+        """The observations and rewards of each trial that a copy of this agent plays."""
+        player, seeds = copy.deepcopy(self), np.random.default_rng(seed)
+        for _ in range(n_trials):
+            yield play_from(player, env, start_trial(env, seeds))
 
     def _n_rivals(self) -> int:
         """How many of a cell's slots, from the first, may be its fittest."""

@@ -18,6 +18,7 @@ __all__ = [
     "pick",
     "pick_three",
     "random_classifier",
+    "rank",
     "ranked_fitness",
     "reinforce",
     "reproduce",
@@ -201,11 +202,10 @@ def ranked_fitness(state: Arrays, settings: KernelSettings, cell: int, slot: int
 
 
 @jitable
-def evolve(state: Arrays, settings: KernelSettings, rng: np.random.Generator, cell: int) -> None:
-    """Keep the fittest of `cell` as its best group, and renew its novel group."""
+def rank(state: Arrays, settings: KernelSettings, cell: int) -> None:
+    """Put the slots of `cell` in order, the fittest first."""
     members, fitness, visits = state.members, state.fitness, state.visits
-    n_slots = members.shape[1]
-    for slot in range(1, n_slots):  # an insertion sort: stable, as Python's `sorted` is
+    for slot in range(1, members.shape[1]):  # an insertion sort: stable, as Python's `sorted` is
         i, moving = slot, (members[cell, slot], fitness[cell, slot], visits[cell, slot])
         value = ranked_fitness(state, settings, cell, slot)
         while i > 0 and ranked_fitness(state, settings, cell, i - 1) < value:
@@ -213,6 +213,13 @@ def evolve(state: Arrays, settings: KernelSettings, rng: np.random.Generator, ce
             visits[cell, i] = visits[cell, i - 1]
             i -= 1
         members[cell, i], fitness[cell, i], visits[cell, i] = moving
+
+
+@jitable
+def evolve(state: Arrays, settings: KernelSettings, rng: np.random.Generator, cell: int) -> None:
+    """Keep the fittest of `cell` as its best group, and renew its novel group."""
+    rank(state, settings, cell)
+    n_slots = state.members.shape[1]
     for slot in range(settings.n_best, n_slots):
         discard(state, cell, slot)
     for slot in range(settings.n_best, n_slots):

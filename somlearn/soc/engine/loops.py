@@ -20,6 +20,7 @@ __all__ = [
     "learn_in_maze",
     "play",
     "play_from",
+    "reset",
     "resumable",
     "resume",
     "run_batch",
@@ -46,7 +47,7 @@ import gymnasium
 import joblib
 import numba
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ...base.types import Doubles
 from . import kernels
@@ -103,7 +104,9 @@ SMALLEST_BATCH, LARGEST_BATCH = 2**6, 2**19  # in steps
 
 
 def bare_maze(env: Any) -> Maze | None:
-    """`env` without the checking wrappers of `gymnasium.make`, if that leaves a plain `Maze`."""
+    """`env` without the usual wrappers of `gymnasium.make`, if that leaves a plain `Maze`."""
+    if hasattr(env, "repeats_the_mazes_limit"):
+        env = env.env
     while type(env) in (gymnasium.wrappers.OrderEnforcing, gymnasium.wrappers.PassiveEnvChecker):
         env = env.env
     if isinstance(env, Maze) and (type(env).step, type(env).reset) == (Maze.step, Maze.reset):
@@ -152,18 +155,30 @@ def learn_in_maze(first: State, settings: KernelSettings, maze: Maze, budget: Bu
 
 
 # %% ../../../nbs/soc/engine/loops.ipynb #55d5a4a3
+def reset(env: Env, seed: int, **others: Any) -> Any:
+    """Reset `env`, and return its first observation."""
+    match env.reset(seed=seed, **others):
+        case (observation, dict() | None):
+            return observation
+        case returned:
+            raise ValueError(
+                "The environment's reset must return a pair: the observation, and a dict of info, "
+                f"which may be empty. It returned {returned!r:.100}"
+            )
+
+
 def start_trial(env: Env, rng: np.random.Generator) -> Any:
     """Reset `env` with a seed drawn from `rng`, and return its first observation."""
     seed = int(rng.integers(2**62))
     try:
-        return env.reset(seed=seed)[0]
+        return reset(env, seed)
     except Exception as error:
         if not re.search("seed|random_state|overflow", repr(error), re.IGNORECASE):
             raise
     if env.has_wrapper_attr("checked_step") and not env.get_wrapper_attr("checked_step"):
         # The checker that `gymnasium.make` adds needs a first reset that succeeded.
         env.set_wrapper_attr("checked_reset", False)
-    return env.reset(seed=seed % 2**31)[0]
+    return reset(env, seed % 2**31)
 
 
 # %% ../../../nbs/soc/engine/loops.ipynb #1aace76a
@@ -257,7 +272,7 @@ class Stepper:
         row = self.arrays.members[trial["cell"], trial["slot"]]
         return self.spaces.action(self.arrays.actions[row])
 
-    def learn_from(self, trial: Trial, observation: Doubles, terminated: bool, ended: bool) -> None:
+    def learn_from(self, trial: Trial, observation: Doubles, terminated: bool) -> None:
         """Learn from what the action has earned, and from where it has led."""
         trial["seen"] = self.spaces.scaled(observation)
         outcome = trial["earned"], trial["seen"], terminated
@@ -295,7 +310,7 @@ def learn_in_env(
                 now["held"], now["earned"] = now["held"] + 1, now["earned"] + reward
                 taken += 1
                 if ended or now["held"] >= repeat:
-                    learner.learn_from(now, observation, bool(terminated), ended)
+                    learner.learn_from(now, observation, bool(terminated))
                     now["held"] = 0
                 if ended:
                     log.append([now["steps"], now["reward"], *counts[MACRO:]])
@@ -328,19 +343,19 @@ class Actor(Protocol):
 
 def play(
     agent: Actor, env: Env, seed: int, start: ArrayLike | None = None
-) -> tuple[NDArray[Any], list[float]]:
+) -> tuple[list[Any], list[float]]:
     """The observations and rewards of one trial of `agent.act`, of at most 10,000 steps."""
-    first = env.reset(seed=seed, options=None if start is None else {"start": start})[0]
+    first = reset(env, seed, **{} if start is None else {"options": {"start": start}})
     return play_from(agent, env, first)
 
 
-def play_from(agent: Actor, env: Env, first: Any) -> tuple[NDArray[Any], list[float]]:
+def play_from(agent: Actor, env: Env, first: Any) -> tuple[list[Any], list[float]]:
     """`play`, in an environment that has just been reset and has shown `first`."""
-    seen, rewards = [np.array(first)], []
+    seen, rewards = [copy.deepcopy(first)], []
     for _ in range(MAX_TRIAL_STEPS):
         observation, reward, terminated, truncated, _ = env.step(agent.act(seen[-1]))
-        seen.append(np.array(observation))
+        seen.append(copy.deepcopy(observation))  # `env` may go on to change it
         rewards.append(float(reward))
         if terminated or truncated:
             break
-    return np.array(seen), rewards
+    return seen, rewards

@@ -206,7 +206,8 @@ def as_vector(name: str, value: ArrayLike, *shape: int) -> Doubles:
     flat = vector if vector.ndim == 1 else vector.ravel()
     if vector.shape != shape or not all(map(math.isfinite, flat.tolist())):
         wanted = f"{' × '.join(map(str, shape))} finite numbers" if shape else "a finite scalar"
-        raise ValueError(f"{name} must be {wanted}; got {value!r:.100}")
+        bare = " in an array, not a bare number" if shape and not vector.shape else ""
+        raise ValueError(f"{name} must be {wanted}{bare}; got {value!r:.100}")
     return flat
 
 
@@ -399,12 +400,14 @@ def copy_of(maze: Maze, trial: dict[str, Any] | None = None) -> Maze:
 
 # %% ../../../nbs/soc/engine/mazes.ipynb #6ed3dbde
 def adopt_time_limit(env: Any) -> Any:
-    """Make the `max_episode_steps` of `gymnasium.make` the maze's `max_steps`, if it has none."""
+    """Let `max_episode_steps` and the maze's `max_steps` agree, unless both were given."""
     if (limit := getattr(env, "_max_episode_steps", None)) is not None:
         maze = env.unwrapped
         # The spec is what `gymnasium.make(env.spec)` builds a copy from.
         max_steps = maze.spec.kwargs.setdefault("max_steps", limit)
         maze.plan = maze.plan._replace(max_steps=int(max_steps))
+        if limit == MAX_STEPS:  # the registry's
+            env._max_episode_steps, env.repeats_the_mazes_limit = int(max_steps), True
     return env
 
 

@@ -23,10 +23,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from gymnasium.spaces import unflatten
 from scipy.spatial.distance import cdist
 
 from ...base.types import Doubles, Indices
 from .mazes import Maze
+from .spaces import space_of
 from .state import EMPTY, State
 
 # %% ../../../nbs/soc/engine/rules.ipynb #0590d101
@@ -96,6 +98,9 @@ def rule_table(
     rest = dict(zip(labels, actions, strict=True))
     rest |= {"value": state.fitness[slots], "visits": state.visits[slots]}
     names, places = feature_names(policy, names), state.spaces.unscaled(state.weights[slots[:2]])
+    if state.spaces.is_discrete:
+        space, ones = space_of(state.spaces.layout), places > 0.5
+        rest["observation"] = [unflatten(space, each.astype(int)) for each in ones]
     if taken := rest.keys() & set(names):
         raise ValueError(f"The table has its own column {min(taken)!r}. Choose another name.")
     index = pd.Index(np.arange(len(policy.cells[0]))[rules], name="rule")
@@ -112,6 +117,9 @@ def choose_rules(policy: Policy, observations: Doubles, max_rules: int) -> Indic
     winners = policy.nearest_rules(observations)
     actions = state.spaces.comparable(state.actions[state.members[slots]])
     places, prototypes = state.spaces.scaled(observations), state.weights[slots[:2]]
+    used, exact = np.unique(winners), np.isclose(places, prototypes[winners]).all(axis=1)
+    if len(used) <= max_rules and exact.mean() > 0.5:
+        return used  # states that are known exactly keep their own rules
     candidates = np.argsort(-np.bincount(winners, minlength=len(actions)))[:N_CANDIDATES]
     distances = cdist(prototypes[candidates], places).astype(np.float32)
     errors = np.minimum(cdist(actions[candidates], actions[winners]), 2).astype(np.float32)

@@ -18,7 +18,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, flatten_space
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
@@ -47,7 +47,7 @@ def _canvas(agent: BaseSOC, env: Env, title: str, ax: Axes | None) -> Axes:
     spaces = agent.policy_.state.spaces
     spaces.check_fits(Spaces.of(env, scale=False))
     space: Any = env.observation_space
-    if space.shape != (2,) or np.abs([space.low, space.high]).max() >= UNBOUNDED:
+    if spaces.layout or space.shape != (2,) or np.abs([space.low, space.high]).max() >= UNBOUNDED:
         raise ValueError(f"Only two bounded features can be drawn; the observations are {space}")
     if spaces.is_maze and isinstance(env.unwrapped, Maze):
         return plot_maze(env.unwrapped, title=title, ax=ax)
@@ -80,7 +80,7 @@ def _numbers(features: Sequence[int | str], labels: list[str]) -> list[int]:
 
 def _limits(policy: Policy, env: Env) -> Doubles:
     """Each feature's ends on a plot: its bounds if it shows all features, or the cells' range."""
-    space = cast(Box, env.observation_space)
+    space = cast(Box, flatten_space(env.observation_space))
     bounds = np.array([space.low.ravel(), space.high.ravel()], dtype=float)
     if space.low.size <= 2 and np.abs(bounds).max() < UNBOUNDED:
         return bounds
@@ -128,6 +128,8 @@ def plot_policy(
     policy = agent.policy_
     policy.state.spaces.check_fits(Spaces.of(env, scale=False))
     spaces, maze, cells = policy.state.spaces, env.unwrapped, policy.cells
+    if spaces.is_discrete:
+        raise ValueError("Discrete observations have no axes to draw. agent.rules() lists them.")
     labels, limits = feature_names(policy, names), _limits(policy, env)
     usual = np.average(agent.weights_[cells], axis=0, weights=agent.visits_[cells].sum(axis=1) + 1)
     held = spaces.unscaled(usual) if at is None else spaces.checked(at)
@@ -195,7 +197,8 @@ def plot_trajectory(
 ) -> Axes:
     """Reset `env` with `seed`, and draw one trial without learning. A maze takes a `start`."""
     ax = _canvas(agent, env, "One trial", ax)
-    seen, rewards = play(copy.deepcopy(agent), env, seed, start)
+    observations, rewards = play(copy.deepcopy(agent), env, seed, start)
+    seen = np.array(observations)
     ax.plot(*seen.T, ".-", color=PALETTE["vermilion"], label=f"{len(rewards)} steps")
     ax.plot(*seen[0], "o", color=PALETTE["blue"], label="start")
     legend_below(ax)
