@@ -66,6 +66,17 @@ def _soc(model: Stored) -> Stored:
     return model | {"settings": _without(settings, *GONE_FROM_SOC) | still, "state": state}
 
 
+# %% ../../nbs/base/migrations.ipynb #f8c29a65
+def _adaptive_soc(model: Stored) -> Stored:
+    if not (state := model["state"]):
+        return model
+    n_features = len(state["spaces"]["unit"])
+    both, rest = np.hsplit(state["moves"], [2 * n_features])
+    observations, rows = np.unique(both.reshape(-1, n_features), axis=0, return_inverse=True)
+    memory = {"observations": observations, "moves": np.hstack([rows.reshape(-1, 2), rest])}
+    return model | {"state": state | memory | {"trial": None}}
+
+
 # %% ../../nbs/base/migrations.ipynb #1b4381ca
 def _table_findings(state: Stored, columns: list[Stored]) -> Stored:
     """The parts of a `TableMap` that give its clusters, its scores and its test of the fit."""
@@ -180,7 +191,11 @@ def _subspace_map_with_knees(model: Stored) -> Stored:
 # For each format, the classes that the next one changed.
 CONVERSIONS: dict[int, dict[str, Callable[[Stored], Stored]]] = {
     1: {"SOC": _soc, "SubspaceMap": _subspace_map},
-    2: {"SubspaceMap": _subspace_map_with_knees, "TableMap": _table_map},
+    2: {
+        "AdaptiveSOC": _adaptive_soc,
+        "SubspaceMap": _subspace_map_with_knees,
+        "TableMap": _table_map,
+    },
 }
 
 

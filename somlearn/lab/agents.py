@@ -137,7 +137,7 @@ def grid_return(agent: Actor, env: Any) -> float:
     transitions = env.unwrapped.P
     outcomes = [(x, *each) for x in transitions for each in transitions[x][int(agent.act(x))]]
     states, chances, ends, rewards, terminated = map(np.array, zip(*outcomes, strict=True))
-    values = np.zeros(len(transitions))
+    values: Any = np.zeros(len(transitions))
     for _ in range(env.spec.max_episode_steps):
         values = np.bincount(states, chances * (rewards + ~terminated * values[ends]))
     return float(env.unwrapped.initial_state_distrib @ values)

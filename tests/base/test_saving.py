@@ -46,7 +46,8 @@ def carry_on(model):
 
 
 OLD_SUBSPACE_MAPS = sorted(SAVED.glob("format[12]*/SubspaceMap.safetensors"))
-GO_ON_ALIKE = sorted({*SAVED.glob("*/*.safetensors")} - {*OLD_SUBSPACE_MAPS})
+HELD_ITS_MOVES = SAVED / "format2" / "AdaptiveSOC.safetensors"  # it now learns from single steps
+GO_ON_ALIKE = sorted({*SAVED.glob("*/*.safetensors")} - {*OLD_SUBSPACE_MAPS, HELD_ITS_MOVES})
 
 
 @pytest.mark.parametrize("path", GO_ON_ALIKE, ids=lambda path: path.stem)
@@ -78,6 +79,14 @@ def test_an_adaptive_agent_of_an_earlier_release_keeps_its_actions_and_goes_on()
     agent = load(folder / "agent.safetensors")
     assert np.allclose([agent.act(10 * x[:2]) for x in X], expected["actions"])
     assert agent.learn(Maze.one_wall(), n_steps=50).n_steps_ == 3050
+
+
+def test_an_adaptive_agent_that_held_its_moves_keeps_its_rules_and_goes_on():
+    expected = json.loads(HELD_ITS_MOVES.with_name("AdaptiveSOC_answers.json").read_text())
+    agent = load(HELD_ITS_MOVES)
+    assert np.allclose([agent.act(10 * x[:2]) for x in X], expected["actions"], atol=1e-5)
+    assert np.allclose(agent.rules(), expected["rules"], atol=1e-5)
+    assert not np.allclose(agent.learn(Maze.one_wall(), n_steps=50).rules(), expected["rules"])
 
 
 def test_an_untrained_agent_that_was_to_grow_its_map_can_still_move_it(caplog):

@@ -72,8 +72,8 @@ def act_by_the_table(rules, scale, features):
 def test_it_solves_a_grid_of_nine_states_in_any_space_and_goes_on_after_saving(kind, tmp_path):
     agent = SOC.adaptive(random_state=0).learn(env := grid(kind), n_steps=177)
     agent.save(tmp_path / "agent")
-    agent = load(tmp_path / "agent").learn(env, n_steps=423)
-    assert_same(agent, clone(agent).learn(grid(kind), n_steps=600))
+    agent = load(tmp_path / "agent").learn(env, n_steps=1323)
+    assert_same(agent, clone(agent).learn(grid(kind), n_steps=1500))
     assert agent.score(env, 1) == agent.simplified(env, n_trials=1, n_rounds=2).score(env, 1) == 1
     assert SOC().learn(env, n_steps=9).act(env.reset()[0]) in env.action_space
 

@@ -245,9 +245,9 @@ def runs(settings: Settings) -> list[Run]:
         add("tasks", name, OURS, range(profile.control_seeds), TASKS[name] | {"steps": STEPS})
     tests = TOY_STEPS if profile.control_percent > 10 else TOY_STEPS[-3:]
     for name, tuned in TOY_TEXT.items():
-        seeds, problem = range(profile.control_seeds), {"env": name, "steps": tests}
-        add("toy text", name, OURS, seeds, problem | {"steps": tests[:-2]})  # half as long
-        add("toy text", name, "Q-learning", seeds, problem, rate=1, **tuned)
+        every, toy = range(profile.control_seeds), {"env": name, "steps": tests}
+        add("toy text", name, OURS, every, toy | {"steps": tests[:-2]})  # half as long
+        add("toy text", name, "Q-learning", every, toy, rate=1, **tuned)
 
     tuning = range(FIRST_VALIDATION_SEED, FIRST_VALIDATION_SEED + profile.ablation_seeds)
     for option, (changes, names) in OPTIONS.items():
