@@ -122,11 +122,17 @@ def of_adaptive_soc():
     earned = {
         name: f"{float(each):.0f}".replace("-", "−") for name, each in tasks["median"].items()
     }
-    classic = tasks[tasks["held out"] == "no"]
+    classic = tasks[:"Pendulum"]
     yield f"after {int(classic.steps.max()):,} steps (medians of {classic.seeds.min()} seeds)"
     yield ", ".join(f"{earned[name]} on {name}" for name in classic.index)
     yield f"{earned['LunarLander']} on LunarLander"
     yield f"{earned['Noisy Pendulum']} on a pendulum with a noisy sensor"
+    yield f"{earned['Noisy MountainCar']} on such a mountain car"
+    toys = table("beyond/adaptive_toy_text").filter(like="to arrive").replace("not yet", "inf")
+    ours, theirs = toys.astype(float).to_numpy().T
+    yield f"under half of its steps on {(ours < theirs / 2).sum()} of the {len(toys)} toy-text"
+    mazes = table("beyond/adaptive_mazes")["SOC.adaptive()"].astype(float)
+    yield f"In {(mazes > 2).sum()} of {len(mazes)} random mazes"
     rules = table("beyond/adaptive_rules")
     least = min(int(each.rstrip("%")) for each in rules["gain kept"])
     yield f"at most {rules['rules kept'].astype(int).max()} rules keep at least {least}%"

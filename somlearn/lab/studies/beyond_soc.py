@@ -158,7 +158,7 @@ def peer_runs() -> list[Run]:
         env = task["env"]
         bounds = {"bounds": BOUNDS.get(env)}
         found += task_runs(name, "Sarsa(λ)", "TileSarsa", bounds | SARSA[env], PEER_SEEDS, STEPS)
-        if name != "Noisy MountainCar":  # Sarsa is the best of the peers on the noisy pendulum
+        if name != "Noisy MountainCar":  # which has only the quickest peer
             rules = bounds | {"discount": 0.95} | XCSF[env]
             found += task_runs(name, "XCSF", "XCSF", rules, PEER_SEEDS, STEPS)
             found += ppo_runs(name)
