@@ -64,7 +64,7 @@ benchmarks: $(VENV)/has-benchmark $(VENV)/has-dev  ## time this machine; set SOM
 	$(RUN)/jupyter execute --inplace nbs/benchmarks.ipynb
 	$(SYNC)
 
-peers: $(VENV)/has-benchmark  ## compute SOC's peers, and its held-out tasks, again
+peers: $(VENV)/has-benchmark  ## compute SOC's peers, and its runs on the lander, again
 	$(RUN)/python -c "from somlearn.lab.studies.beyond_soc import PEERS; from somlearn.lab.reproduction import Reproduction; Reproduction('paper', 'figures').gather(PEERS, recompute=True)"
 
 fashion: $(VENV)/has-base  ## compute the small CNN's runs on Fashion-MNIST again
