@@ -272,6 +272,7 @@ def test_columns_may_have_any_names(names, tmp_path):
 CELLS = st.sampled_from([None, 0, 1, 2.5, -1e9, True, "a", "", "2024-05-01", "1,5", [1]])
 
 
+@pytest.mark.filterwarnings("ignore:Row")
 @settings(max_examples=40)
 @given(st.lists(st.tuples(CELLS, st.sampled_from([0.0, 1.0, np.nan])), min_size=5, max_size=30))
 def test_any_small_table_is_mapped_or_refused_by_name(cells):
