@@ -20,7 +20,7 @@ from ..base.files import nearest_existing, replacing_together, write_atomically
 from ..base.saving import load
 from ..som.engine.base import lattice_of
 from ..som.tables.anomalies import Drift
-from ..som.tables.cells import DoubtError, Hints
+from ..som.tables.cells import SHAPES, DoubtError, Hints, as_words
 from ..som.tables.estimator import Survey, TableMap, clustering_of, encoding_of, survey_rows
 from ..som.tables.explorer import write_page
 from ..som.tables.reading import FileOptions, read_file
@@ -131,6 +131,21 @@ def _add_marks(table: TableMap, marks: list[str], rows: pd.DataFrame) -> None:
     table.set_params(missing={name: own for name, own in missing.items() if own})
 
 
+def _marks_of_r(rows: pd.DataFrame, kinds: dict[str, str]) -> list[str]:
+    """Marks such as "sex=NA" for the columns of words, if the file writes NA among numbers too."""
+    texts = {
+        name: as_words(cells).dropna() for name, cells in rows.items() if cells.dtype.kind == "O"
+    }
+    others = {name: each[each != "NA"] for name, each in texts.items() if (each == "NA").any()}
+    of_words = [
+        name for name, each in others.items() if not each.str.fullmatch(SHAPES["number"]).all()
+    ]
+    if not any(len(each) for name, each in others.items() if name not in of_words):
+        return []
+    of_codes = [name for name in of_words if others[name].str.fullmatch("[A-Z]{2,5}").all()]
+    return [f"{name}=NA" for name in of_words if name not in [*of_codes, *kinds]]
+
+
 def map_file(
     path: Path,
     folder: Path,
@@ -148,8 +163,8 @@ def map_file(
         bar.set_description_str("reading")
         rows, has_commas = read_file(path, options)
         rows = without_results(rows)
-        if flags.missing:
-            _add_marks(table, list(flags.missing), rows)
+        if marks := [*flags.missing, *(_marks_of_r(rows, table.kinds or {}) if is_new else [])]:
+            _add_marks(table, marks, rows)
         flags = replace(flags, must_ask=True, may_group_by_points=has_commas)
         bar.update()
         bar.set_description_str("fitting the map" if is_new else "placing the rows")

@@ -232,3 +232,11 @@ def test_a_run_that_fails_leaves_every_file_as_it_was(failure, monkeypatch):
     fail_at("map.html", "new")
     assert run("t.csv", "--out", "other/map") != 0
     assert sorted(path.name for path in Path().iterdir()) == ["t-map", "t.csv"]
+
+
+def test_na_among_words_is_a_gap_only_where_the_file_writes_its_gaps_so():
+    words = {"sex": ["NA", "NA", "male"] * 20, "area": ["NA", "NA", "EMEA"] * 20}
+    for first, sex in (0.5, "NA"), ("NA", "male"):
+        NUMBERS.assign(a=[first, *NUMBERS.a[1:]], **words).to_csv("t.csv", index=False)
+        assert run("t.csv", "--clusters", 1) == 0
+        assert list(written("clusters").loc[0, ["sex", "area"]]) == [sex, "NA"]
