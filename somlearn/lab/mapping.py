@@ -120,9 +120,11 @@ def _add_marks(table: TableMap, marks: list[str], rows: pd.DataFrame) -> None:
     names, before = list(rows), table.missing
     before = before if isinstance(before, dict) else dict.fromkeys(names, before)
     missing = {name: list(before.get(name) or ()) for name in [*before, *names]}
+    texts = (cells for _, cells in rows.items() if cells.dtype.kind == "O")
+    written = {cell for cells in texts for cell in cells[cells.astype(object).isin(marks)]}
     for mark in marks:
         name, equals, own = mark.rpartition("=")
-        if equals and not rows.isin([mark]).any(axis=None):
+        if equals and mark not in written:
             check_choice("column", name, names)
             missing[name].append(own)
         else:

@@ -240,3 +240,9 @@ def test_na_among_words_is_a_gap_only_where_the_file_writes_its_gaps_so():
         NUMBERS.assign(a=[first, *NUMBERS.a[1:]], **words).to_csv("t.csv", index=False)
         assert run("t.csv", "--clusters", 1) == 0
         assert list(written("clusters").loc[0, ["sex", "area"]]) == [sex, "NA"]
+
+
+def test_a_mark_for_one_column_applies_to_a_parquet_file_of_whole_numbers():
+    NUMBERS.assign(age=[99, 20, 30] * 20).to_parquet("t.parquet")
+    assert run("t.parquet", "--missing", "age=99", "--clusters", 1) == 0
+    assert float(written("clusters").age[0]) == pytest.approx(25)
